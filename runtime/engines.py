@@ -1,0 +1,27 @@
+"""Opening the engine that a model's settings ask for."""
+
+import os
+
+from .engine import Engine
+from .model_files import local_model
+from .model_settings import ModelSettings
+
+
+async def open_engine(model: ModelSettings, steerable: bool = False) -> Engine:
+    """Load a model in this process, or connect to its first URL. Only a `steerable` engine must accept steering."""
+    if model.url:
+        from .openai_engine import OpenAIEngine
+
+        return OpenAIEngine(model, model.url[0], os.environ.get(model.api_key_env))
+
+    import torch
+
+    path = local_model(model.name)
+    if model.engine_kind(torch.cuda.is_available()) == "vllm":
+        from .vllm_engine import VllmEngine
+
+        return await VllmEngine.start(path, model, steerable)
+
+    from .transformers_engine import TransformersEngine
+
+    return TransformersEngine.load(path, model.dtype, model.slots("transformers"))

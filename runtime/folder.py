@@ -1,0 +1,109 @@
+"""The run folder: one subfolder for each stage, local or at any fsspec URL."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Self
+from uuid import uuid4
+
+import fsspec
+from fsspec.implementations.local import LocalFileSystem
+
+from ..agents.errors import InputError
+
+
+class Folder:
+    """A folder in which a file appears whole or not at all. It can be sent to an actor."""
+
+    def __init__(self, url: str | Path) -> None:
+        try:
+            self.fs, self.path = fsspec.url_to_fs(str(url))
+        except (ImportError, ValueError) as error:
+            raise InputError(f"Cannot open {url}: {error}.") from None
+        self.is_local = isinstance(self.fs, LocalFileSystem)
+        self.url: str = self.path if self.is_local else self.fs.unstrip_protocol(self.path)
+
+    def __reduce__(self) -> tuple[type[Self], tuple[str]]:
+        return type(self), (self.url,)
+
+    def __str__(self) -> str:
+        return self.url
+
+    def __truediv__(self, name: str) -> "Folder":
+        return Folder(f"{self.url}/{name}")
+
+    def exists(self, name: str = "") -> bool:
+        self.fs.invalidate_cache()
+        return self.fs.exists(f"{self.path}/{name}")
+
+    def names(self) -> list[str]:
+        """What is directly inside, without the hidden files of unfinished writes."""
+        self.fs.invalidate_cache()
+        paths = self.fs.ls(self.path, detail=False) if self.fs.isdir(self.path) else []
+        return sorted(name for path in paths if not (name := path.rpartition("/")[2]).startswith("."))
+
+    def read(self, name: str) -> bytes:
+        return self.fs.cat_file(f"{self.path}/{name}")
+
+    def write(self, name: str, data: bytes) -> None:
+        if not self.is_local:
+            self.fs.pipe_file(f"{self.path}/{name}", data)  # An object store's put is already atomic.
+            return
+        target = Path(self.path, name)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        partial = target.with_name(f".{uuid4().hex}")
+        try:
+            partial.write_bytes(data)
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def read_json(self, name: str) -> Any:
+        try:
+            return json.loads(self.read(name))
+        except ValueError as error:
+            raise InputError(f"{self}/{name} is damaged: {error}.") from None
+
+    def write_json(self, name: str, value: Any) -> None:
+        self.write(name, (json.dumps(value, indent=2, allow_nan=False) + "\n").encode())
+
+    def upload(self, local: str | Path) -> None:
+        """Copy a local folder's contents here. They count only once the stage is marked finished."""
+        self.fs.put(f"{local}/", f"{self.path}/", recursive=True)
+
+    def remove(self) -> None:
+        if self.exists():
+            self.fs.rm(self.path, recursive=True)
+
+
+class Stage(Folder):
+    """A stage's folder. It remembers the settings and inputs that made it, and whether it finished."""
+
+    def begin(self, identity: dict[str, Any]) -> None:
+        """Record what shapes the results, or refuse to add to results that something else shaped."""
+        identity = json.loads(json.dumps(identity))
+        if set(self.names()) <= {"stage.json"}:
+            self.write_json("stage.json", identity)
+        elif not self.exists("stage.json"):
+            raise InputError(f"{self} holds files that Moot did not write: choose another --out.")
+        elif changes := list(_changes(self.read_json("stage.json"), identity)):
+            raise InputError(
+                f"{self} was made with other settings ({'; '.join(changes)}). Put them back, or use a "
+                "new --out, with --from to keep the earlier stages."
+            )
+
+    def finish(self, result: dict[str, Any]) -> None:
+        self.write_json("done.json", result)
+
+    @property
+    def result(self) -> dict[str, Any] | None:
+        """What the stage reported when it finished, or None until then."""
+        return self.read_json("done.json") if self.exists("done.json") else None
+
+
+def _changes(old: Any, new: Any, key: str = "") -> Iterator[str]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for name in {**old, **new}:
+            yield from _changes(old.get(name), new.get(name), f"{key}.{name}" if key else name)
+    elif old != new:
+        yield f"{key} was {json.dumps(old):.80} and is now {json.dumps(new):.80}"

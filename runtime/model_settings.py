@@ -1,0 +1,103 @@
+"""Which model to run, and on which engine."""
+
+from importlib.util import find_spec
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from ..agents.errors import InputError
+from ..agents.settings import OPERATIONAL, Settings
+
+EngineKind = Literal["vllm", "openai", "transformers"]
+
+
+class PoolSettings(Settings):
+    """A pool of actors grows from `min` to `max` while work is waiting, and shrinks back when idle."""
+
+    min: int = Field(1, ge=1)
+    """Actors to keep."""
+    max: int = Field(1, ge=1)
+    """The most actors to start."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_count(cls, value: Any) -> Any:
+        if isinstance(value, int):
+            value = {"min": value}
+        return {"max": value.get("min", 1), **value} if isinstance(value, dict) else value
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.max < self.min:
+            raise ValueError("max is less than min")
+        return self
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+class ModelSettings(Settings):
+    name: str = Field("HuggingFaceTB/SmolLM2-360M-Instruct", min_length=1)
+    """A hub name, a model folder, or the name that the server at `url` knows."""
+    engine: Annotated[EngineKind | Literal["auto"], OPERATIONAL] = "auto"
+    """`auto` is `openai` with a URL, `vllm` on a GPU, and `transformers` on a CPU."""
+    url: Annotated[tuple[str, ...], BeforeValidator(_listed), OPERATIONAL] = ()
+    """One OpenAI-compatible base URL, or several that serve the same model."""
+    api_key_env: Annotated[str, OPERATIONAL] = "OPENAI_API_KEY"
+    """The environment variable that holds the key for `url`."""
+    dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    """`auto` is float32 on a CPU and the model's own type on a GPU."""
+    tensor_parallel: Annotated[int, OPERATIONAL] = Field(1, ge=1)
+    """GPUs for each vLLM replica."""
+    gpu_share: Annotated[float, OPERATIONAL] = Field(1.0, gt=0, le=1)
+    """The share of a GPU that a replica takes, so that small models can share one."""
+    replicas: Annotated[PoolSettings, OPERATIONAL] = PoolSettings()
+    """Loaded copies of the model: a number, or `{min, max}`."""
+    concurrency: Annotated[int | None, OPERATIONAL] = Field(None, ge=1)
+    """Requests in flight for each replica or URL. The default is 48 on transformers, otherwise 256."""
+    timeout: Annotated[float, OPERATIONAL] = Field(600, gt=0)
+    """Seconds to wait for one reply from a URL."""
+    requests_per_minute: Annotated[float | None, OPERATIONAL] = Field(None, gt=0)
+    """The most requests to send to each URL."""
+    prompt_price: Annotated[float, OPERATIONAL] = Field(0, ge=0)
+    """The cost of a million prompt tokens, for `debate.max_cost`."""
+    completion_price: Annotated[float, OPERATIONAL] = Field(0, ge=0)
+    """The cost of a million generated tokens."""
+    vllm: Annotated[dict[str, Any], OPERATIONAL] = {}
+    """Further arguments for vLLM's engine, such as `max_model_len`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return {"name": value} if isinstance(value, str) else value
+
+    @field_validator("url")
+    @classmethod
+    def _plain_urls(cls, urls: tuple[str, ...]) -> tuple[str, ...]:
+        for parts in map(urlsplit, urls):
+            if parts.scheme not in ("http", "https") or not parts.hostname:
+                raise ValueError("a URL starts with http:// or https://")
+            if parts.username or parts.password or parts.query:
+                raise ValueError("a URL is stored with the run, so put its key in OPENAI_API_KEY instead")
+        return urls
+
+    @model_validator(mode="after")
+    def _url_matches_engine(self) -> Self:
+        if self.engine != "auto" and (self.engine == "openai") != bool(self.url):
+            raise ValueError("the openai engine needs a url, and the other engines take none")
+        return self
+
+    def engine_kind(self, gpu: bool) -> EngineKind:
+        if self.url:
+            return "openai"
+        kind = ("vllm" if gpu else "transformers") if self.engine == "auto" else self.engine
+        if kind == "vllm" and not find_spec("vllm"):
+            raise InputError(
+                "vLLM is not installed: install Moot's 'vllm' extra, or set model.engine=transformers."
+            )
+        return kind
+
+    def slots(self, kind: EngineKind) -> int:
+        return self.concurrency or (48 if kind == "transformers" else 256)

@@ -1,0 +1,104 @@
+"""Joining the user's Ray cluster, or starting a private one that talks to nothing outside."""
+
+import logging
+import os
+import secrets
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from ..agents.errors import InputError
+
+
+def private_environment(home: str | Path) -> dict[str, str]:
+    """The variables under which Ray listens on loopback, demands a token and makes no outside request."""
+    # Without this file in HOME, Ray's head asks cloud metadata addresses which cloud it is on.
+    Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+    return {
+        "HOME": str(home),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32),
+        "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+        "VLLM_HOST_IP": "127.0.0.1",
+        "VLLM_NO_USAGE_STATS": "1",
+    }
+
+
+@contextmanager
+def ray_session() -> Iterator[None]:
+    """Be connected to Ray. Enter this before importing `ray`, which reads its settings on import."""
+    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        yield
+    elif address := os.environ.get("RAY_ADDRESS"):
+        with _joined(address):
+            yield
+    else:
+        with tempfile.TemporaryDirectory(prefix="moot-", ignore_cleanup_errors=True) as home, _private(home):
+            yield
+
+
+@contextmanager
+def _joined(address: str) -> Iterator[None]:
+    import ray
+
+    try:
+        ray.init(address, logging_level=logging.WARNING)
+    except ConnectionError:
+        raise InputError(f"No Ray cluster answers at {address}: start it, or unset RAY_ADDRESS.") from None
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+@contextmanager
+def _private(home: str) -> Iterator[None]:
+    real_home = str(Path.home())
+    # All but HOME stay set, because Ray reads the token once and a later session must use the same.
+    os.environ.update(private_environment(home))
+    try:
+        import ray
+        from ray._private import ray_constants
+
+        ray_constants.ENABLE_RAY_CLUSTER = False  # For a notebook that imported Ray before this call.
+        others = set(psutil.Process().children(recursive=True))
+        ray.init(
+            "local",
+            include_dashboard=False,
+            logging_level=logging.ERROR,
+            log_to_driver=bool(os.environ.get("MOOT_DEBUG")),
+            object_store_memory=512 * 2**20,
+            runtime_env={"env_vars": {"HOME": real_home}},
+        )
+    finally:
+        os.environ["HOME"] = real_home
+    daemons = set(psutil.Process().children()) - others
+    try:
+        yield
+    finally:
+        # Ray ends its own processes but not always theirs, such as vLLM's engine core.
+        started = [child for daemon in daemons for child in _descendants(daemon)]
+        ray.shutdown()
+        for process in started:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        psutil.wait_procs(started, timeout=2)
+
+
+def _descendants(process: psutil.Process) -> list[psutil.Process]:
+    try:
+        return process.children(recursive=True)
+    except psutil.NoSuchProcess:
+        return []
+
+
+def cluster_has_gpu() -> bool:
+    import ray
+
+    return ray.cluster_resources().get("GPU", 0) > 0
