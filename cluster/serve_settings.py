@@ -1,0 +1,35 @@
+"""The `[serve]` section of a recipe."""
+
+from ipaddress import ip_address
+
+from pydantic import Field
+
+from ..agents.settings import Settings
+
+
+class ServeSettings(Settings):
+    host: str = Field("127.0.0.1", min_length=1)
+    """The address to listen on. Any but loopback needs an API key."""
+    port: int = Field(8000, ge=1, le=65535)
+    """The port to listen on."""
+    replicas: int = Field(1, ge=1)
+    """Loaded copies of the model."""
+    api_key_env: str = "MOOT_API_KEY"
+    """The environment variable that holds the key which clients must send."""
+    max_tokens: int = Field(4096, ge=1)
+    """The most tokens in one reply, and the default for a chat request that sets no limit."""
+    max_choices: int = Field(16, ge=1)
+    """The most replies to one request: `n` times the number of prompts."""
+    max_strength: float = Field(20, gt=0)
+    """The largest steering strength, in either direction."""
+    max_body_bytes: int = Field(2**20, ge=1)
+    """The largest request body."""
+    max_queued: int = Field(1024, ge=1)
+    """Requests that may wait for a busy replica. Further ones get a 503 at once."""
+
+    @property
+    def is_loopback(self) -> bool:
+        try:
+            return ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host == "localhost"

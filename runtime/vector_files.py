@@ -1,0 +1,65 @@
+"""Steering vectors on disk: one safetensors file each, which says what model it was made for."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
+
+from ..agents.errors import InputError
+from .folder import Folder
+from .steering import Vector
+
+_SUFFIX = ".safetensors"
+
+
+def save_vector(folder: Folder, vector: Vector, base_model: str) -> None:
+    """Write NAME.safetensors. Its `scale` is the length of what a strength of 1 adds."""
+    values = np.ascontiguousarray(vector.values, np.float32)
+    metadata = {"base_model": base_model, "layer": str(vector.layer), "scale": str(np.linalg.norm(values))}
+    folder.write(vector.name + _SUFFIX, save({"vector": values}, metadata))
+
+
+def load_vectors(folder: Folder, model_path: str) -> dict[str, Vector]:
+    """A folder's vectors by name, refused unless each one fits the model in the local folder `model_path`."""
+    config = json.loads(Path(model_path, "config.json").read_bytes())
+    base = config.get("moot_base_model") or model_path
+    sizes = config.get("text_config", config)
+    width, depth = sizes["hidden_size"], sizes["num_hidden_layers"]
+    vectors = {}
+    for file in folder.names():
+        if not file.endswith(_SUFFIX):
+            continue
+        vector, made_for = _read(folder, file)
+        if _identity(made_for) not in (_identity(base), _identity(model_path)):
+            raise InputError(f"{folder}/{file} was made for {made_for}, not for {_identity(base)}.")
+        if vector.values.shape != (width,) or not 0 <= vector.layer < depth:
+            raise InputError(
+                f"{folder}/{file} holds {vector.values.size} values for layer {vector.layer}, and the model "
+                f"has {depth} layers of {width}."
+            )
+        vectors[vector.name] = vector
+    return vectors
+
+
+def _read(folder: Folder, file: str) -> tuple[Vector, str]:
+    data = folder.read(file)
+    try:
+        values = load(data)["vector"].astype(np.float32)
+        # safetensors reads metadata only from a path, and this file may be in an object store.
+        metadata = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])["__metadata__"]
+        layer, base = int(metadata["layer"]), metadata["base_model"]
+    except (SafetensorError, KeyError, ValueError):
+        raise InputError(f"{folder}/{file} is damaged, or is not a steering vector.") from None
+    if not np.isfinite(values).all():
+        raise InputError(f"{folder}/{file} holds values that are not finite.")
+    return Vector(file.removesuffix(_SUFFIX), layer, values), base
+
+
+def _identity(model: str) -> str:
+    """One spelling for a model: its hub name when it lies in the hub's cache, and a folder's full path."""
+    path = Path(model)
+    if path.parent.name == "snapshots" and (cached := path.parent.parent.name).startswith("models--"):
+        return cached.removeprefix("models--").replace("--", "/")
+    return str(path.resolve()) if path.is_dir() else model
