@@ -1,0 +1,127 @@
+"""The recipe's [train], [sft] and [grpo] sections."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from ..agents.settings import OPERATIONAL, Settings
+
+
+class TrainSettings(Settings):
+    """Where training runs. SFT and GRPO share it."""
+
+    workers: Annotated[PositiveInt, OPERATIONAL] = 1
+    """Training processes, each with one GPU or an equal share of the cores. They split every batch."""
+    zero_stage: Annotated[Literal[2, 3], OPERATIONAL] = 2
+    """DeepSpeed's ZeRO stage: 2 shards the optimizer and the gradients, and 3 the weights too."""
+    micro_batch_size: Annotated[PositiveInt, OPERATIONAL] = 4
+    """The most sequences in one worker's forward pass. Lower it when memory runs out."""
+    gradient_checkpointing: Annotated[bool | None, OPERATIONAL] = None
+    """Recompute activations to save memory. Unset, it is on with a GPU and off without."""
+    checkpoint_seconds: Annotated[NonNegativeFloat, OPERATIONAL] = 300
+    """The time between checkpoints. 0 saves after every step."""
+    restarts: Annotated[NonNegativeInt, OPERATIONAL] = 3
+    """How often training may go back to its last checkpoint by itself after it loses a worker."""
+
+
+class Lora(Settings):
+    rank: PositiveInt = 64
+    """The rank of the update to every linear layer but the output layer."""
+    alpha: PositiveInt = 128
+    """The update is scaled by alpha / rank."""
+    dropout: float = Field(0.1, ge=0, lt=1)
+    """Dropout on the update's input."""
+
+
+class GrpoLora(Lora):
+    # A class of its own, so that setting one key under [grpo.lora] keeps GRPO's defaults for the others.
+    rank: PositiveInt = 32
+    """The rank of the update to every linear layer but the output layer."""
+    alpha: PositiveInt = 64
+    """The update is scaled by alpha / rank."""
+    dropout: float = Field(0.0, ge=0, lt=1)
+    """Dropout on the update's input. Above 0, the policy that is trained differs from the one sampled."""
+
+
+class Ladder(Settings):
+    """How often SFT shows a debate at each rung. The weights are relative."""
+
+    full: NonNegativeFloat = 0.5
+    """The whole debate. With the others at 0, this is the paper's SFT."""
+    first_round: NonNegativeFloat = 0.15
+    """Every agent's first solution, then the verdict."""
+    one_voice: NonNegativeFloat = 0.3
+    """One agent who reached the verdict, then the verdict."""
+    verdict: NonNegativeFloat = 0.05
+    """The verdict alone."""
+
+    @model_validator(mode="after")
+    def _has_a_rung(self) -> Self:
+        if not any(self.model_dump().values()):
+            raise ValueError("give at least one rung a weight above 0")
+        return self
+
+
+class SftSettings(Settings):
+    """Next-token training on debates."""
+
+    ladder: Ladder = Ladder()
+    """The mix of rungs."""
+    examples_per_debate: PositiveInt = 1
+    """How many times each debate is drawn from the ladder."""
+    keep: Literal["majority", "correct"] = "majority"
+    """Which debates to learn from: all that reached a verdict, or only those whose verdict is right."""
+    max_tokens: PositiveInt = 4096
+    """An example longer than this, or than the model's context, is left out and counted, never cut."""
+    epochs: PositiveInt = 3
+    """Passes over the examples."""
+    batch_size: PositiveInt = 16
+    """Examples in one step, over all workers."""
+    learning_rate: PositiveFloat = 5e-5
+    """LoRA's peak learning rate."""
+    tag_learning_rate: PositiveFloat = 1e-3
+    """The peak learning rate of the tags' embeddings, which start from nothing and have further to go."""
+    lora: Lora = Lora()
+    """The adapter."""
+
+
+class GrpoSettings(Settings):
+    """Reinforcement of right verdicts under a token limit that tightens."""
+
+    steps: PositiveInt = 300
+    """Rounds of sampling, each followed by one update."""
+    problems_per_step: PositiveInt = 8
+    """Problems in one step, over all workers."""
+    rollouts: int = Field(4, ge=2)
+    """Completions sampled for each problem, and compared with each other."""
+    temperature: PositiveFloat = 0.7
+    """The rollouts' sampling temperature."""
+    first_limit: PositiveInt = 2000
+    """The token limit at the first step."""
+    last_limit: PositiveInt = 500
+    """The token limit at the last step."""
+    first_format_weight: NonNegativeFloat = 1.0
+    """What a well-formed trace earns at the first step. A right verdict always earns 1."""
+    last_format_weight: NonNegativeFloat = 0.05
+    """What a well-formed trace earns at the last step."""
+    learning_rate: PositiveFloat = 5e-6
+    """LoRA's learning rate."""
+    kl_weight: NonNegativeFloat = 0.02
+    """The penalty for drifting from the SFT model. 0 saves a forward pass."""
+    lora: GrpoLora = GrpoLora()
+    """The adapter."""
+
+    @model_validator(mode="after")
+    def _tightens(self) -> Self:
+        if self.last_limit > self.first_limit:
+            raise ValueError(
+                f"last_limit ({self.last_limit}) is above first_limit ({self.first_limit}): lower it"
+            )
+        return self
