@@ -1,8 +1,8 @@
 """What goes to a language model and what comes back."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypedDict
+from typing import Any, Protocol, TypedDict
 
 
 class Message(TypedDict):
@@ -19,8 +19,10 @@ class Reply:
     completion_tokens: int
 
 
-Chat = Callable[[Sequence[Message]], Awaitable[Reply]]
-"""A model with its sampling settings already chosen."""
+class Chat(Protocol):
+    """A model with its sampling settings already chosen."""
+
+    async def __call__(self, messages: Sequence[Message], schema: dict[str, Any] | None = None) -> Reply: ...
 
 
 def user(content: str) -> Message:

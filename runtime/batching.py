@@ -56,34 +56,43 @@ class Sequence:
         return int(differing[0]) if len(differing) else length
 
 
+class _Span:
+    """One sequence's place in a step's row, with views of its cache made once for all layers."""
+
+    def __init__(self, sequence: Sequence, start: int, count: int) -> None:
+        self.sequence, self.start, self.count = sequence, start, count
+        self.end = sequence.computed + count
+        kv_L2HTD = sequence.kv_L2HTD[..., : self.end, :]
+        self.new = kv_L2HTD[..., sequence.computed :, :].unbind()
+        self.keys, self.values = kv_L2HTD[:, :1].unbind(), kv_L2HTD[:, 1:].unbind()
+
+
 def _attention(
     module: Any, query: Tensor, key: Tensor, value: Tensor, _mask: Any, **options: Any
 ) -> tuple[Tensor, None]:
-    scale, window = options.get("scaling"), options.get("sliding_window")
-    new_2HTD = torch.cat([key, value])
+    layer, scale, window = module.layer_idx, options.get("scaling"), options.get("sliding_window")
+    spans: list[_Span] = options["spans"]
+    counts = [span.count for span in spans]
+    _, heads, _, width = query.shape
+    # Query heads that share a key head stand in for tokens, so the cache is read once for them all.
+    grouped_THGD = query[0].transpose(0, 1).reshape(-1, key.shape[1], heads // key.shape[1], width)
     outputs = []
-    for sequence, span in options["spans"]:
-        count = span.stop - span.start
-        end = sequence.computed + count
-        kv_2HTD = sequence.kv_L2HTD[module.layer_idx, :, :, :end]
-        kv_2HTD[:, :, sequence.computed :] = new_2HTD[:, :, span]
-        keys, values = kv_2HTD.split(1)
-        mask = None
-        if count > 1 or (window and end > window):
-            positions = torch.arange(end, device=query.device)
-            distance = positions[-count:, None] - positions
-            mask = (distance >= 0) & (distance < (window or end))
-        if mask is None:
-            # Query heads that share a key head stand in for tokens, so the cache is read once for them all.
-            grouped = query[:, :, span.start].view(1, key.shape[1], -1, query.shape[3])
-            output = scaled_dot_product_attention(grouped, keys, values, scale=scale)
-            outputs.append(output.reshape(1, 1, query.shape[1], -1))
-        else:
-            output = scaled_dot_product_attention(
-                query[:, :, span], keys, values, mask, scale=scale, enable_gqa=True
-            )
-            outputs.append(output.transpose(1, 2))
-    return torch.cat(outputs, dim=1), None
+    for span, new, rows in zip(
+        spans, torch.cat([key, value]).split(counts, dim=2), grouped_THGD.split(counts), strict=True
+    ):
+        span.new[layer].copy_(new)
+        keys, values = span.keys[layer], span.values[layer]
+        if span.count == 1 and span.end <= (window or span.end):
+            outputs.append(scaled_dot_product_attention(rows, keys, values, scale=scale))
+            continue
+        positions = torch.arange(span.end, device=query.device)
+        distance = positions[-span.count :, None] - positions
+        mask = (distance >= 0) & (distance < (window or span.end))
+        output = scaled_dot_product_attention(
+            query.narrow(2, span.start, span.count), keys, values, mask, scale=scale, enable_gqa=True
+        )
+        outputs.append(output[0].transpose(0, 1).reshape(rows.shape))
+    return torch.cat(outputs).reshape(1, -1, heads, width), None
 
 
 AttentionInterface.register(ATTENTION, _attention)
@@ -117,30 +126,31 @@ class Batch:
     def step(self) -> list[tuple[Sequence, Tensor]]:
         """Run one forward pass. Returns the sequences that are ready for a token, with their logits."""
         self._admit()
-        spans, tokens, positions = [], [], []
+        spans: list[_Span] = []
+        tokens, positions, steerings = [], [], []
         for sequence in self.running:
             new = sequence.tokens[sequence.computed :][: max(1, _STEP_TOKENS - len(tokens))]
-            spans.append((sequence, slice(len(tokens), len(tokens) + len(new))))
+            spans.append(_Span(sequence, len(tokens), len(new)))
+            if steering := sequence.request.steering:
+                first = len(tokens) + max(0, sequence.steered_from - sequence.computed)
+                steerings.append((slice(first, len(tokens) + len(new)), steering))
             tokens += new
-            positions += range(sequence.computed, sequence.computed + len(new))
-        ready = [(s, span) for s, span in spans if s.computed + span.stop - span.start == len(s.tokens)]
-        steerings = [
-            (slice(span.start + max(0, s.steered_from - s.computed), span.stop), s.request.steering)
-            for s, span in spans
-            if s.request.steering
-        ]
+            positions += range(sequence.computed, spans[-1].end)
+        ready = [span for span in spans if span.end == len(span.sequence.tokens)]
         device = self.model.device
         with steered(self.model, steerings):
             logits_TV = self.model(
                 input_ids=torch.tensor([tokens], device=device),
                 position_ids=torch.tensor([positions], device=device),
-                logits_to_keep=torch.tensor([span.stop - 1 for _, span in ready], dtype=torch.long),
+                logits_to_keep=torch.tensor(
+                    [span.start + span.count - 1 for span in ready], dtype=torch.long
+                ),
                 use_cache=False,
                 spans=spans,
             ).logits[0]
-        for sequence, span in spans:
-            sequence.computed += span.stop - span.start
-        return [(sequence, logits_V) for (sequence, _), logits_V in zip(ready, logits_TV, strict=True)]
+        for span in spans:
+            span.sequence.computed = span.end
+        return [(span.sequence, logits_V) for span, logits_V in zip(ready, logits_TV, strict=True)]
 
     def retire(self, sequence: Sequence) -> None:
         if sequence in self.waiting:

@@ -8,7 +8,7 @@ from .model_settings import ModelSettings
 
 
 async def open_engine(model: ModelSettings, steerable: bool = False) -> Engine:
-    """Load a model in this process, or connect to its first URL. Only a `steerable` engine must accept steering."""
+    """Load a model in this process, or connect to its URL. Only a `steerable` engine must steer."""
     if model.url:
         from .openai_engine import OpenAIEngine
 

@@ -7,11 +7,12 @@ import fsspec
 from filelock import FileLock
 from huggingface_hub import constants, snapshot_download
 from huggingface_hub.errors import GatedRepoError, HfHubHTTPError, HFValidationError, LocalEntryNotFoundError
+from huggingface_hub.utils import disable_progress_bars
 
 from ..agents.errors import InputError
 from ..agents.problem import digest
 
-# Top-level safetensors and tokenizer files only: a pickle can run code, and other formats double the download.
+# Safetensors and tokenizer files only: a pickle can run code, and other formats double the download.
 _WANTED = ["*.json", "*.jinja", "*.txt", "*.model", "model*.safetensors"]
 
 
@@ -22,7 +23,8 @@ def local_model(name: str) -> str:
     if (Path(name) / "config.json").is_file():
         return name
     try:
-        return snapshot_download(name, allow_patterns=_WANTED, ignore_patterns=["*/*"])
+        with disable_progress_bars():
+            return snapshot_download(name, allow_patterns=_WANTED, ignore_patterns=["*/*"])
     except GatedRepoError:
         raise InputError(
             f"The model '{name}' is gated: accept its licence on huggingface.co and set HF_TOKEN."

@@ -89,6 +89,11 @@ class ModelSettings(Settings):
             raise ValueError("the openai engine needs a url, and the other engines take none")
         return self
 
+    @property
+    def key(self) -> str:
+        """Equal for the models that one loaded copy can serve."""
+        return " ".join([self.name, self.dtype, *self.url])
+
     def engine_kind(self, gpu: bool) -> EngineKind:
         if self.url:
             return "openai"

@@ -14,6 +14,7 @@ from ..agents.errors import InputError
 from .batching import ATTENTION, Batch, Sequence, sample, unsupported
 from .engine import OnText, Request
 from .hooks import check_fit
+from .packed_linear import pack_linear_layers
 from .tokens import prompt_ids
 
 
@@ -61,6 +62,7 @@ class TransformersEngine:
         model, tokenizer = load_model(path, dtype, attn_implementation=ATTENTION)
         if feature := unsupported(model.config.get_text_config()):
             raise InputError(f"The transformers engine cannot run {feature}: use vLLM or a URL.")
+        pack_linear_layers(model, batch_size)
         return cls(model, tokenizer, batch_size)
 
     async def generate(self, request: Request, on_text: OnText | None = None) -> Reply:

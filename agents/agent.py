@@ -1,0 +1,62 @@
+"""A debater: a persona with a model to speak through."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from . import prompts
+from .chat import Chat, Reply, user
+from .grading import read_answer
+from .personas import INTERNALIZED, Persona
+from .problem import Problem
+from .rules import Rules
+from .trace import Turn
+from .trace_text import verdict_text
+
+Form = TypeVar("Form", bound=BaseModel)
+
+
+@dataclass
+class Speaker:
+    """Anyone who costs tokens in a debate. Each turn is added to `log`, which becomes the trace."""
+
+    name: str
+    model: str
+    chat: Chat
+    log: list[Turn]
+
+    def record(self, reply: Reply, round: int, answer: str | None, persona: str | None) -> Turn:
+        counts = reply.prompt_tokens, reply.completion_tokens
+        turn = Turn(round, self.name, self.model, reply.text, answer, reply.finish_reason, *counts, persona)
+        self.log.append(turn)
+        return turn
+
+    async def fill(self, prompt: str, form: type[Form]) -> Form | None:
+        """Ask for a JSON object. A reply that does not validate gives None."""
+        reply = await self.chat([user(prompt)], form.model_json_schema())
+        self.record(reply, max((turn.round for turn in self.log), default=1), None, None)
+        text = reply.text.rpartition("</think>")[2]
+        try:
+            return form.model_validate_json(text[text.find("{") : text.rfind("}") + 1])
+        except ValidationError:
+            return None
+
+
+@dataclass
+class Agent(Speaker):
+    persona: Persona
+    rules: Rules
+
+    async def speak(
+        self, problem: Problem, round: int = 1, seen: Sequence[Turn] = (), note: str = ""
+    ) -> Turn:
+        """Answer after reading `seen`. `note` is a further instruction, such as a side to take."""
+        reply = await self.chat(prompts.messages(self.name, self.persona, problem, seen, self.rules, note))
+        finished = reply.finish_reason == "stop"
+        if self.persona == INTERNALIZED:  # What its inner agents said on the way is not its answer.
+            answer = read_answer(verdict_text(reply.text) or reply.text, problem) if finished else None
+        else:
+            answer = read_answer(reply.text, problem, finished)
+        return self.record(reply, round, answer, self.persona.name)

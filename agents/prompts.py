@@ -1,0 +1,65 @@
+"""Everything that a debater reads."""
+
+import re
+from collections.abc import Sequence
+
+from .chat import Message, assistant, system, user
+from .personas import INTERNALIZED, Persona
+from .problem import Problem
+from .rules import Rules
+from .trace import Turn
+from .trace_text import defuse
+
+_FORMS = {"number": "a number", "choice": "a letter", "math": "in \\boxed{}", "estimate": "a number and unit"}
+_HEADING = re.compile(r"^(?=\W*(?:Agent|Answer|Reply)[ _]\w+ wrote:)", re.MULTILINE | re.IGNORECASE)
+_THINKING = re.compile(r"\A.*</think>|<think>.*\Z", re.DOTALL)
+
+
+def label(name: str) -> str:
+    return name.replace("_", " ").capitalize()
+
+
+def quote(text: str) -> str:
+    """Somebody's text without its hidden reasoning, unable to pass for a tag or for another's turn."""
+    return _HEADING.sub("> ", defuse(_THINKING.sub("", text).strip()))
+
+
+def transcript(turns: Sequence[Turn]) -> str:
+    return "\n\n".join(f"{label(turn.agent)} wrote:\n{quote(turn.text)}" for turn in turns)
+
+
+def _instruction(persona: Persona, problem: Problem, rules: Rules) -> str:
+    if problem.kind == "open":
+        return persona.style
+    form = f", where X is {_FORMS[problem.kind]}" if problem.kind in _FORMS else ""
+    if rules.order == "answer_first":
+        return f'{persona.style} Begin with the line "The answer is X."{form}, and then give your reasons.'
+    return f'{persona.style} End with "The answer is X."{form}.'
+
+
+def _example(reply: str, rules: Rules) -> str:
+    working, _, answer = reply.rpartition("\n")
+    return f"{answer}\n{working}".strip() if rules.order == "answer_first" else reply
+
+
+def messages(
+    name: str, persona: Persona, problem: Problem, seen: Sequence[Turn], rules: Rules, note: str = ""
+) -> list[Message]:
+    """The prompt for an agent who has `seen` some turns, its own perhaps among them."""
+    question = quote(problem.text) if seen else defuse(problem.text)
+    if persona == INTERNALIZED:
+        return [user(question)]
+    instruction = f"{note} {_instruction(persona, problem, rules)}".strip()
+    # Worked examples go first, where every debate shares them. Otherwise the question does, for every agent.
+    if rules.layout == "shared" and not persona.examples:
+        who = f"You are {label(name)}. Weigh these replies, then answer again." if seen else ""
+        return [user("\n\n".join(filter(None, [question, transcript(seen), f"{who} {instruction}".strip()])))]
+    opening = [system(instruction)]
+    for asked, reply in persona.examples:
+        opening += [user(asked), assistant(_example(reply, rules))]
+    own = [turn for turn in seen if turn.agent == name]
+    others = [turn for turn in seen if turn.agent != name]
+    if own:
+        opening += [user(question), assistant(quote(own[-1].text) or "I have no answer yet.")]
+    ask = "Weigh these replies, then answer again." if others else "Check your reply, then answer again."
+    return [*opening, user("\n\n".join(filter(None, [transcript(others), seen and ask, question])))]

@@ -1,0 +1,211 @@
+"""A team: the description of a panel that can be sent to an actor, and playing one debate with it."""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import count
+from random import Random
+from statistics import fmean
+from typing import Any, Self, TypeVar
+
+from ..agents.agent import Agent
+from ..agents.chat import Chat, Message, Reply
+from ..agents.errors import InputError, suggest
+from ..agents.grading import is_correct
+from ..agents.judge import Judge, Scorer
+from ..agents.panel import Panel, Protocol, VerdictRule
+from ..agents.personas import PAPER, STYLES, Persona
+from ..agents.plugins import load_function
+from ..agents.problem import Problem, digest
+from ..agents.protocols import PROTOCOLS
+from ..agents.settings import Settings
+from ..agents.tasks import TaskSettings, worked_examples
+from ..agents.trace import Trace, Turn
+from ..agents.trace_text import voices
+from ..agents.verdicts import VERDICTS
+from .debate_settings import AgentSettings, DebateSettings, JudgeSettings, Sampling
+from .engine import Engine, OnText, Request
+from .model_settings import ModelSettings
+
+Engines = Mapping[str, Engine]
+"""An engine for each model, by `ModelSettings.key`."""
+Listener = Callable[[str], OnText]
+"""Called with a speaker's name as a turn starts. What it returns gets that turn's text as it comes."""
+Section = TypeVar("Section", bound=Settings)
+
+
+@dataclass(frozen=True)
+class Seat:
+    name: str
+    model: ModelSettings
+    sampling: Sampling
+
+    def chat(self, engines: Engines, seed: int, listener: Listener | None = None) -> Chat:
+        sampling, calls = self.sampling, count()
+
+        async def chat(messages: Sequence[Message], schema: dict[str, Any] | None = None) -> Reply:
+            request = Request(
+                messages,
+                max_tokens=sampling.max_tokens,
+                temperature=sampling.temperature,
+                top_p=sampling.top_p,
+                stop=sampling.stop,
+                # Seeds slow vLLM's sampler, and many servers refuse them.
+                seed=digest(seed, self.name, next(calls)) if self.model.engine == "transformers" else None,
+                json_schema=schema,
+            )
+            return await engines[self.model.key].generate(request, listener and listener(self.name))
+
+        return chat
+
+
+@dataclass(frozen=True)
+class AgentSeat(Seat):
+    persona: Persona
+
+
+@dataclass(frozen=True)
+class JudgeSeat(Seat):
+    rubric: str
+    scorer: Scorer | None
+
+    def judge(self, engines: Engines, seed: int, log: list[Turn]) -> Judge:
+        return Judge(self.name, self.model.name, self.chat(engines, seed), log, self.rubric, self.scorer)
+
+
+@dataclass(frozen=True)
+class Team:
+    agents: tuple[AgentSeat, ...]
+    judges: tuple[JudgeSeat, ...]
+    settings: DebateSettings
+    protocol: Protocol
+    verdict: VerdictRule
+    seed: int
+
+    @property
+    def speakers(self) -> list[Seat]:
+        """The seats that need an engine."""
+        return [*self.agents, *(judge for judge in self.judges if judge.scorer is None)]
+
+    def with_engine_kinds(self, gpu: bool) -> Self:
+        """The same team with every `auto` engine decided."""
+
+        def decided(seat: Any) -> Any:
+            return replace(seat, model=seat.model.model_copy(update={"engine": seat.model.engine_kind(gpu)}))
+
+        return replace(self, agents=tuple(map(decided, self.agents)), judges=tuple(map(decided, self.judges)))
+
+    def identity(self) -> dict[str, Any]:
+        """All that shapes this team's debates, under the recipe's names."""
+
+        def described(seat: Seat, **more: Any) -> dict[str, Any]:
+            return {"model": seat.model.identity(), "sampling": seat.sampling.identity(), **more}
+
+        return {
+            "seed": self.seed,
+            "debate": self.settings.identity(),
+            "agents": {
+                s.name: described(
+                    s, persona=s.persona.name, style=s.persona.style, examples=s.persona.examples
+                )
+                for s in self.agents
+            },
+            "judges": {
+                s.name: described(s, rubric=s.rubric, function=getattr(s.scorer, "__qualname__", None))
+                for s in self.judges
+            },
+        }
+
+    async def play(
+        self, problem: Problem, engines: Engines, sample: int = 0, listener: Listener | None = None
+    ) -> Trace:
+        """Hold one debate."""
+        seed, log = digest(self.seed, problem.id, sample), []
+        agents = [
+            Agent(
+                seat.name,
+                seat.model.name,
+                seat.chat(engines, seed, listener),
+                log,
+                seat.persona,
+                self.settings,
+            )
+            for seat in self.agents
+        ]
+        judges = [seat.judge(engines, seed, log) for seat in self.judges]
+        answer = await self.protocol(
+            problem, Panel(agents, judges, self.settings, self.verdict, Random(seed))
+        )
+        answer = None if answer is None else str(answer)
+        place = {speaker.name: index for index, speaker in enumerate([*agents, *judges])}
+        log.sort(key=lambda turn: (turn.round, turn.persona is None, place[turn.agent]))
+        return Trace(problem, tuple(log), answer, is_correct(answer, problem), sample)
+
+    async def score(self, trace: Trace, engines: Engines) -> Trace:
+        """Have the judges score a reply that gave the verdict, or the last reply if none did."""
+        log = list(trace.turns)
+        reply = (voices(trace) or trace.rounds[-1])[-1].text
+        seed = digest(self.seed, trace.problem.id, trace.sample, "score")
+        judgements = await asyncio.gather(
+            *(seat.judge(engines, seed, log).score(trace.problem, reply) for seat in self.judges),
+            return_exceptions=True,
+        )
+        if refused := next((error for error in judgements if isinstance(error, InputError)), None):
+            raise refused
+        scores = [score for score in judgements if isinstance(score, float)]
+        return replace(trace, turns=tuple(log), score=fmean(scores) if scores else None)
+
+
+def _over(base: Section, changes: Section | None) -> Section:
+    if changes is None:
+        return base
+    return base.model_copy(update={name: getattr(changes, name) for name in changes.model_fields_set})
+
+
+def _persona(seat: int, agent: AgentSettings, task: TaskSettings, examples: int) -> Persona:
+    name = agent.persona or ("custom" if agent.style else PAPER[seat % len(PAPER)])
+    if not agent.style and name not in STYLES:
+        raise InputError(
+            f"The persona '{name}' is not built in, so it needs a style. {suggest(name, STYLES)}"
+        )
+    if agent.examples is not None:
+        worked = tuple((example.question, example.reply) for example in agent.examples)
+    else:
+        worked = worked_examples(task, name, examples) if name in STYLES else ()
+    return Persona(name, agent.style or STYLES[name], worked)
+
+
+def make_team(
+    model: ModelSettings,
+    debate: DebateSettings,
+    task: TaskSettings,
+    agents: Mapping[str, AgentSettings],
+    judges: Mapping[str, JudgeSettings],
+    seed: int = 0,
+) -> Team:
+    names = [f"agent_{seat}" for seat in range(1, debate.agents + 1)]
+    if stranger := next((name for name in agents if name not in names), None):
+        raise InputError(f"agents.{stranger} has no seat: debate.agents gives agent_1 to {names[-1]}.")
+    if debate.protocol == "sides" and debate.agents < 2:
+        raise InputError("The sides protocol needs debate.agents to be at least 2.")
+    seats = []
+    for seat, name in enumerate(names):
+        agent = agents.get(name, AgentSettings())
+        persona = _persona(seat, agent, task, debate.examples)
+        seats.append(
+            AgentSeat(name, _over(model, agent.model), _over(debate.sampling, agent.sampling), persona)
+        )
+    if not judges and (debate.score or debate.verdict == "judge"):
+        judges = {"judge": JudgeSettings()}
+    bench = [
+        JudgeSeat(
+            name,
+            _over(model, judge.model),
+            _over(JudgeSettings().sampling, judge.sampling),
+            judge.rubric,
+            load_function(judge.function) if judge.function else None,
+        )
+        for name, judge in judges.items()
+    ]
+    protocol, verdict = load_function(debate.protocol, PROTOCOLS), load_function(debate.verdict, VERDICTS)
+    return Team(tuple(seats), tuple(bench), debate, protocol, verdict, seed)
