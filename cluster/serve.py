@@ -1,0 +1,80 @@
+"""`moot serve`: deploy the endpoint on Ray Serve, and take it down again on Ctrl-C."""
+
+import logging
+import os
+import re
+import socket
+import threading
+from contextlib import suppress
+
+from ..agents.errors import InputError, MootError
+from ..runtime.folder import Folder
+from ..runtime.model_files import local_model
+from ..runtime.model_settings import ModelSettings
+from ..runtime.progress import console
+from ..runtime.vector_files import load_vectors
+from .serve_api import key_digest
+from .serve_settings import ServeSettings
+
+
+def serve(model: ModelSettings, vectors: Folder | None, settings: ServeSettings, name: str = "moot") -> None:
+    """Serve the model as `name` until interrupted. Call this inside a Ray session."""
+    if model.url:
+        raise InputError("Moot serves a model that it loads itself: remove model.url.")
+    key = _key(settings)
+    _check_address(settings)
+    path = local_model(model.name)
+    loaded = load_vectors(vectors, path) if vectors else {}
+
+    # Ray reads its settings on import, which therefore has to wait for the session.
+    from ray import serve as ray_serve
+
+    from .serve_replica import application
+
+    if not os.environ.get("MOOT_DEBUG"):
+        logging.getLogger("ray.serve").setLevel(logging.WARNING)
+    app = application(name, model, loaded, settings, key)
+    running = ray_serve.status()
+    if running.proxies or running.applications:
+        # Serve would keep its present address, which may be public, and ignore ours.
+        raise InputError("Ray Serve is already running on this cluster: stop it with 'serve shutdown'.")
+    try:
+        ray_serve.start("HeadOnly", {"host": settings.host, "port": settings.port})
+        try:
+            ray_serve.run(app, name="moot")
+        except RuntimeError as error:
+            raise _cause(error) from error
+        console.print(f"Serving '{name}' at {settings.base_url} (steering: {', '.join(loaded) or 'none'})")
+        with suppress(KeyboardInterrupt):
+            threading.Event().wait()
+    finally:
+        ray_serve.shutdown()
+
+
+def _key(settings: ServeSettings) -> bytes | None:
+    if key := os.environ.get(settings.api_key_env):
+        return key_digest(key)
+    if not settings.is_loopback:
+        raise InputError(f"Serving on {settings.host} needs an API key: set {settings.api_key_env}.")
+    return None
+
+
+def _check_address(settings: ServeSettings) -> None:
+    """Serve's proxy would retry a busy port for a minute and then fail with a traceback."""
+    with socket.socket(socket.AF_INET6 if ":" in settings.host else socket.AF_INET) as trial:
+        trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            trial.bind((settings.host, settings.port))
+        except OSError as error:
+            raise InputError(
+                f"Cannot listen on port {settings.port} of {settings.host} ({error.strerror}): "
+                "choose another port or host."
+            ) from None
+
+
+def _cause(error: RuntimeError) -> MootError:
+    """Serve reports a replica's failure only as the text of its traceback."""
+    if explained := re.findall(r"errors\.(InputError|MootError): (.+)", str(error)):
+        kind, message = explained[-1]
+        return (InputError if kind == "InputError" else MootError)(message)
+    return MootError(f"The endpoint did not start: {error}")

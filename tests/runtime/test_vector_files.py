@@ -1,0 +1,62 @@
+import json
+
+import numpy as np
+import pytest
+from safetensors import safe_open
+
+from moot.agents.errors import InputError
+from moot.runtime.folder import Folder
+from moot.runtime.steering import Vector
+from moot.runtime.vector_files import load_vectors, save_vector
+
+VALUES = np.array([3, 0, 4, 0], np.float32)
+
+
+def model(folder, **config):
+    folder.mkdir(parents=True)
+    (folder / "config.json").write_text(json.dumps({"hidden_size": 4, "num_hidden_layers": 2} | config))
+    return str(folder)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    folder = Folder(tmp_path / "vectors")
+    save_vector(folder, Vector("agent_1", 1, VALUES), "org/base")
+    folder.write_json("done.json", {})
+    return folder
+
+
+def test_the_file_records_its_base_layer_and_scale(folder):
+    with safe_open(f"{folder}/agent_1.safetensors", "numpy") as file:
+        assert file.metadata() == {"base_model": "org/base", "layer": "1", "scale": "5.0"}
+
+
+def test_a_vector_applies_to_its_base_and_to_models_trained_from_it(folder, tmp_path):
+    base = model(tmp_path / "hub/models--org--base/snapshots/abc")
+    for path in (base, model(tmp_path / "trained", moot_base_model="org/base")):
+        (vector,) = load_vectors(folder, path).values()
+        assert (vector.name, vector.layer, vector.values.tolist()) == ("agent_1", 1, VALUES.tolist())
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ({}, "made for org/base"),
+        ({"moot_base_model": "org/other"}, "made for org/base, not for org/other"),
+        ({"moot_base_model": "org/base", "hidden_size": 8}, "2 layers of 8"),
+        ({"moot_base_model": "org/base", "num_hidden_layers": 1}, "1 layers of 4"),
+    ],
+)
+def test_any_other_model_is_refused(folder, tmp_path, config, message):
+    with pytest.raises(InputError, match=message):
+        load_vectors(folder, model(tmp_path / "model", **config))
+
+
+def test_a_damaged_file_is_named(folder, tmp_path):
+    path = model(tmp_path / "model", moot_base_model="org/base")
+    folder.write("agent_2.safetensors", folder.read("agent_1.safetensors")[:-1])
+    with pytest.raises(InputError, match=r"agent_2\.safetensors is damaged"):
+        load_vectors(folder, path)
+    save_vector(folder, Vector("agent_2", 0, VALUES * np.nan), "org/base")
+    with pytest.raises(InputError, match="not finite"):
+        load_vectors(folder, path)

@@ -1,0 +1,148 @@
+"""The endpoint in a process of its own, and what it must do on either engine."""
+
+import asyncio
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from ipaddress import ip_address
+
+import numpy as np
+import openai
+import psutil
+import pytest
+
+from moot.agents.chat import user
+from moot.runtime.folder import Folder
+from moot.runtime.steering import Vector
+from moot.runtime.vector_files import save_vector
+from support.models import save_tiny_model
+
+SERVE = """
+import sys
+from moot.cluster.serve import serve
+from moot.cluster.serve_settings import ServeSettings
+from moot.runtime.folder import Folder
+from moot.runtime.model_settings import ModelSettings
+from moot.runtime.ray_session import ray_session
+
+model, engine, vectors, port = sys.argv[1:]
+settings = ServeSettings(port=port, max_tokens=30000)
+with ray_session():
+    serve(ModelSettings(name=model, engine=engine), Folder(vectors), settings)
+"""
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def background(command, log, ready, **options):
+    """Run a server until the block ends, entering it once the server's log holds `ready`."""
+    with log.open("w") as output:
+        process = psutil.Popen(command, stdout=output, stderr=subprocess.STDOUT, **options)
+    try:
+        deadline = time.monotonic() + 300
+        while ready not in log.read_text():
+            assert process.poll() is None and time.monotonic() < deadline, log.read_text()
+            time.sleep(0.2)
+        yield process
+    finally:
+        if process.poll() is None:
+            for member in [process, *process.children(recursive=True)]:
+                with suppress(psutil.NoSuchProcess):
+                    member.kill()
+            process.wait()
+
+
+@dataclass
+class Server:
+    process: psutil.Popen
+    url: str
+
+    def client(self):
+        return openai.AsyncOpenAI(base_url=self.url, api_key="none", max_retries=0, timeout=60)
+
+    def family(self):
+        return [self.process, *self.process.children(recursive=True)]
+
+    async def busiest(self):
+        """The most CPU seconds that any one of its processes uses in the next second."""
+        before = {member: sum(member.cpu_times()[:2]) for member in self.family()}
+        await asyncio.sleep(1)
+        return max(
+            sum(member.cpu_times()[:2]) - used for member, used in before.items() if member.is_running()
+        )
+
+
+@contextmanager
+def serving(folder, engine):
+    # With tied random weights a greedy reply repeats one token, and so never ends by itself.
+    model = save_tiny_model(folder / "model", max_position_embeddings=32768, tie_word_embeddings=True)
+    values = np.random.default_rng(0).normal(0, 1, 64).astype(np.float32)
+    save_vector(Folder(folder / "vectors"), Vector("agent_1", 0, values), model)
+    port = free_port()
+    url = f"http://127.0.0.1:{port}/v1"
+    command = [sys.executable, "-c", SERVE, model, engine, str(folder / "vectors"), str(port)]
+    with background(command, folder / "log", url) as process:
+        yield Server(process, url)
+
+
+def ask(client, content="Hello", max_tokens=8, **options):
+    return client.chat.completions.create(
+        model="moot", messages=[user(content)], max_tokens=max_tokens, temperature=0, **options
+    )
+
+
+async def streamed_text(stream):
+    return "".join([chunk.choices[0].delta.content async for chunk in stream])
+
+
+class EndpointChecks:
+    """Subclasses supply a `server` fixture. The last check stops it."""
+
+    async def test_each_request_has_its_own_steering(self, server):
+        async with server.client() as client:
+            asked = [ask(client, extra_body={"steering": {"agent_1": s}}) for s in (0, 4, -4, 0)]
+            plain, up, down, again = [r.choices[0].message.content for r in await asyncio.gather(*asked)]
+            stream = await ask(client, stream=True, extra_body={"steering": {"agent_1": 4}})
+            assert await streamed_text(stream) == up
+        assert plain == again
+        assert len({plain, up, down}) == 3
+
+    async def test_an_oversized_stream_is_refused_before_it_starts(self, server):
+        async with server.client() as client:
+            with pytest.raises(openai.BadRequestError, match="context holds 32768"):
+                await ask(client, "x" * 40000, stream=True)
+
+    async def test_clients_that_leave_stop_their_work_and_nobody_else_s(self, server):
+        async with server.client() as client:
+            streams = await asyncio.gather(
+                *(ask(client, max_tokens=n, stream=True) for n in (30000, 100) * 2)
+            )
+            for stream in streams[::2]:
+                await stream.close()
+            with pytest.raises(openai.APITimeoutError):
+                await ask(client, max_tokens=30000, timeout=1)
+            assert [len(await streamed_text(stream)) for stream in streams[1::2]] == [100, 100]
+            assert (await ask(client)).usage.completion_tokens == 8
+        assert any([await server.busiest() < 0.2 for _ in range(4)])
+
+    def test_nothing_listens_beyond_loopback(self, server):
+        sockets = [found for member in server.family() for found in member.net_connections()]
+        hosts = {ip_address(s.laddr.ip.removeprefix("::ffff:")) for s in sockets if s.status == "LISTEN"}
+        assert hosts
+        assert all(host.is_loopback for host in hosts), hosts
+
+    def test_ctrl_c_leaves_no_process(self, server):
+        _, *children = server.family()
+        server.process.send_signal(signal.SIGINT)
+        assert server.process.wait(60) == 0
+        _, left = psutil.wait_procs(children, timeout=5)
+        assert [child.cmdline() for child in left if child.status() != psutil.STATUS_ZOMBIE] == []
