@@ -1,0 +1,105 @@
+"""Choosing what to train on: the ladder's examples for SFT, and the problems for GRPO."""
+
+import random
+from bisect import bisect
+from collections import Counter
+from collections.abc import Container, Iterable
+from dataclasses import dataclass
+from itertools import accumulate
+
+from ..agents.errors import InputError
+from ..agents.problem import Problem, digest
+from ..agents.trace import Trace
+from ..agents.trace_text import Rung, render, seats, tags
+from .settings import Ladder, SftSettings
+
+# An endless source of unusable problems would otherwise be read for ever.
+_MOST_SKIPPED_IN_A_ROW = 100_000
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    problem: Problem
+    rung: Rung
+    text: str
+
+
+def choose_debates(
+    traces: Iterable[Trace], settings: SftSettings, held_out: Container[int]
+) -> tuple[list[Trace], Counter[str]]:
+    """The debates to learn from, and how many were left out for each reason."""
+    kept, left_out = [], Counter[str]()
+    for trace in traces:
+        if trace.problem.key in held_out:
+            left_out["held_out"] += 1
+        elif trace.answer is None:
+            left_out["no_verdict"] += 1
+        elif settings.keep == "correct" and not trace.correct:
+            left_out["not_correct"] += 1
+        else:
+            kept.append(trace)
+    if not kept:
+        raise InputError(
+            f"SFT has no debate to learn from{_reasons(left_out)}: "
+            "debate more problems, or use a model that reaches more verdicts."
+        )
+    return kept, left_out
+
+
+def debate_tags(debates: list[Trace]) -> list[str]:
+    """Every tag that these debates can hold, at any rung."""
+    return tags(max(len(seats(trace)) for trace in debates), max(len(trace.rounds) for trace in debates))
+
+
+def ladder_examples(debates: list[Trace], settings: SftSettings, seed: int) -> list[Example]:
+    """Each debate as text, at rungs in the ladder's proportions, whatever order the debates finished in."""
+    draws = sorted(
+        ((trace, draw) for trace in debates for draw in range(settings.examples_per_debate)),
+        key=lambda pair: digest(seed, pair[0].problem.key, pair[0].problem.id, pair[0].sample, pair[1]),
+    )
+    return [
+        Example(trace.problem, rung, render(trace, rung, voice=digest(seed, trace.problem.key) + draw))
+        for (trace, draw), rung in zip(draws, _deal_rungs(settings.ladder, len(draws)), strict=True)
+    ]
+
+
+def _deal_rungs(ladder: Ladder, count: int) -> list[Rung]:
+    # Dealt, not sampled: among a hundred examples, chance alone could leave a rare rung out.
+    rungs, weights = zip(*ladder.model_dump().items(), strict=True)
+    edges = list(accumulate(weights))
+    return [rungs[bisect(edges, (index + 0.5) / count * edges[-1])] for index in range(count)]
+
+
+def choose_problems(
+    problems: Iterable[Problem], wanted: int, held_out: Container[int]
+) -> tuple[list[Problem], Counter[str]]:
+    """The first `wanted` problems that can be rewarded, and how many were left out for each reason."""
+    kept, left_out, skipped = [], Counter[str](), 0
+    for problem in problems:
+        if problem.key in held_out or problem.gold is None:
+            left_out["held_out" if problem.key in held_out else "no_gold_answer"] += 1
+            skipped += 1
+        else:
+            kept.append(problem)
+            skipped = 0
+        if len(kept) == wanted or skipped == _MOST_SKIPPED_IN_A_ROW:
+            break
+    if not kept:
+        raise InputError(
+            f"GRPO has no problem to train on{_reasons(left_out)}: "
+            "give it problems that have an answer and are not in the evaluation set."
+        )
+    return kept, left_out
+
+
+def training_order(size: int, length: int, seed: int) -> list[int]:
+    """`length` indices into `size` items: one shuffled pass after another."""
+    rng, order = random.Random(seed), []
+    while len(order) < length:
+        order += rng.sample(range(size), size)
+    return order[:length]
+
+
+def _reasons(left_out: Counter[str]) -> str:
+    counts = ", ".join(f"{count:,} {reason.replace('_', ' ')}" for reason, count in left_out.items())
+    return f" ({counts})" if counts else ""

@@ -1,0 +1,69 @@
+"""GRPO under a tightening token limit: the second half of internalization."""
+
+from collections.abc import Container, Iterable
+from typing import Any
+
+from ..agents.problem import Problem, digest
+from ..runtime.folder import Folder
+from ..runtime.progress import console
+from .curves import Row, first_and_last, read_curves
+from .examples import choose_problems
+from .job import Job, require_even_split, run_job
+from .settings import GrpoSettings, TrainSettings
+
+_FLAT_STEPS_BEFORE_WARNING = 5
+
+
+def train_grpo(
+    problems: Iterable[Problem],
+    model: str,
+    settings: GrpoSettings,
+    train: TrainSettings,
+    stage: Folder,
+    held_out: Container[int],
+    seed: int,
+) -> dict[str, Any]:
+    """Reward an SFT `model` for right verdicts, save it to `stage / "model"`, and return a summary.
+
+    `problems` may be endless, and is repeated if it is short. A problem whose key is in `held_out` is left
+    out. Call it inside a Ray session.
+    """
+    rollouts = settings.problems_per_step * settings.rollouts
+    require_even_split(rollouts, "grpo.problems_per_step", train)
+    chosen, left_out = choose_problems(problems, settings.steps * settings.problems_per_step, held_out)
+    job = Job("grpo", model, stage, train, rollouts, seed, digest([digest(problem) for problem in chosen]))
+    run_job(job, _loop, (settings, chosen), _Commentary())
+    curves = read_curves(stage)
+    return {
+        "problems": len(chosen),
+        "left_out": dict(left_out),
+        "steps": len(curves),
+        **first_and_last(curves, "well_formed", "right_verdict", "length"),
+    }
+
+
+def _loop(*arguments: Any) -> Row:
+    from .grpo_loop import fit
+
+    return fit(*arguments)
+
+
+class _Commentary:
+    """Describes each step, and says so when no rollout beats another, since then nothing is learned."""
+
+    def __init__(self) -> None:
+        self.flat_steps = 0
+
+    def __call__(self, row: Row) -> str:
+        self.flat_steps = self.flat_steps + 1 if row["flat_groups"] == 1 else 0
+        if self.flat_steps == _FLAT_STEPS_BEFORE_WARNING:
+            advice = (
+                "raise grpo.first_limit and grpo.last_limit, or give sft.ladder's short rungs more weight"
+                if row["cut_short"] > 0.5
+                else "raise grpo.temperature, or use problems that the model gets right only some of the time"
+            )
+            console.print(
+                f"grpo: for {self.flat_steps} steps each problem's rollouts have all scored the same, "
+                f"so nothing is being learned: {advice}."
+            )
+        return f"{row['right_verdict']:.0%} right, {row['length']:.0f} tokens of {row['limit']}"

@@ -1,0 +1,110 @@
+"""Running a training loop as a Ray Train job, seen from the driver, which imports no torch."""
+
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ..agents.errors import InputError, MootError
+from ..runtime.folder import Folder
+from ..runtime.progress import Progress
+from ..runtime.ray_session import cluster_has_gpu
+from .curves import Row
+from .settings import TrainSettings
+
+_MOST_THREADS = 16
+_POLL_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Job:
+    """What every worker is told."""
+
+    name: str
+    model: str
+    stage: Folder
+    train: TrainSettings
+    batch_size: int
+    """Sequences in one step, over all workers."""
+    seed: int
+    data: int
+    """A digest of the training data."""
+
+
+def run_job(
+    job: Job, loop: Callable[..., Row], arguments: tuple[Any, ...], describe: Callable[[Row], str]
+) -> Row:
+    """Call `loop(worker, *arguments)` on every worker, and return what it returns on the first.
+
+    `describe` sees each step's measurements and returns the note for the progress bar.
+    """
+    import ray
+    from ray.exceptions import RayActorError
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    from .supervisor import Supervisor
+
+    resources, threads = _share_of_cluster(job.train.workers)
+    if Path(job.model).is_dir():  # Workers run in another directory.
+        job = replace(job, model=str(Path(job.model).resolve()))
+    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+    supervisor: Any = ray.remote(num_cpus=0, max_concurrency=2, scheduling_strategy=here)(Supervisor).remote()
+    with tempfile.TemporaryDirectory(prefix="moot-train-", ignore_cleanup_errors=True) as scratch:
+        try:
+            # Inside a list, Ray passes the reference on and leaves the data in its store.
+            fitting = supervisor.fit.remote(job, loop, [ray.put(arguments)], resources, threads, scratch)
+            return _follow(job, supervisor, fitting, describe)
+        except RayActorError:
+            raise MootError(f"Ray lost the {job.name} job: run the command again to resume it.") from None
+        finally:
+            ray.kill(supervisor)
+
+
+def _follow(job: Job, supervisor: Any, fitting: Any, describe: Callable[[Row], str]) -> Row:
+    import ray
+
+    def news() -> Any:
+        finished = False
+        while not finished:
+            finished = bool(ray.wait([fitting], timeout=_POLL_SECONDS)[0])
+            for kind, content in ray.get(supervisor.collect.remote()):
+                if kind == "failed":
+                    raise content
+                yield kind, content
+
+    result: Row = {}
+    messages = news()
+    _, (done, steps) = next(messages)
+    with Progress(job.name, steps, done, unit="steps") as progress:
+        for kind, content in messages:
+            if kind == "step":
+                progress.update(content["step"], describe(content))
+            elif kind == "finished":
+                result = content
+    return result
+
+
+def _share_of_cluster(workers: int) -> tuple[dict[str, float], int]:
+    """One worker's Ray resources, and the threads that it may use."""
+    import ray
+
+    kind = "GPU" if cluster_has_gpu() else "CPU"
+    nodes = [int(node["Resources"].get(kind, 0)) for node in ray.nodes() if node["Alive"]]
+    if workers > sum(nodes):
+        raise InputError(
+            f"train.workers is {workers}, and Ray has {sum(nodes)} {kind}s: lower it, or add nodes."
+        )
+    if kind == "GPU":
+        return {"GPU": 1}, 1
+    threads = max(n for n in range(1, _MOST_THREADS + 1) if sum(cores // n for cores in nodes) >= workers)
+    # Actors that only wait hold slivers of a core, and would keep a request for whole cores waiting.
+    return {"CPU": threads - 0.25}, threads
+
+
+def require_even_split(sequences: int, setting: str, train: TrainSettings) -> None:
+    if sequences % train.workers:
+        raise InputError(
+            f"{train.workers} workers cannot share a batch of {sequences} evenly: "
+            f"make {setting} a multiple of train.workers."
+        )

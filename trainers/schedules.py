@@ -1,0 +1,21 @@
+"""What changes as training goes on. Each is a function of the step, from 0, so a resume cannot lose it."""
+
+from .settings import GrpoSettings
+
+
+def token_limit(settings: GrpoSettings, step: int) -> int:
+    return round(_anneal(settings.first_limit, settings.last_limit, step, settings.steps))
+
+
+def format_weight(settings: GrpoSettings, step: int) -> float:
+    return _anneal(settings.first_format_weight, settings.last_format_weight, step, settings.steps)
+
+
+def warm_up_and_decay(step: int, steps: int) -> float:
+    """SFT's learning rate as a share of its peak. It is never 0, since a short run has no step to spare."""
+    warm_up = max(1, round(0.05 * steps))
+    return min((step + 1) / warm_up, (steps - step) / (steps - warm_up + 1))
+
+
+def _anneal(first: float, last: float, step: int, steps: int) -> float:
+    return first + (last - first) * step / max(1, steps - 1)

@@ -1,0 +1,51 @@
+"""Supervised fine-tuning on debates: the first half of internalization."""
+
+from collections.abc import Container, Iterable
+from typing import Any
+
+from ..agents.problem import digest
+from ..agents.trace import Trace
+from ..runtime.folder import Folder
+from .curves import Row, first_and_last, read_curves
+from .examples import choose_debates, debate_tags, ladder_examples
+from .job import Job, require_even_split, run_job
+from .settings import SftSettings, TrainSettings
+
+
+def train_sft(
+    traces: Iterable[Trace],
+    model: str,
+    settings: SftSettings,
+    train: TrainSettings,
+    stage: Folder,
+    held_out: Container[int],
+    seed: int,
+) -> dict[str, Any]:
+    """Teach `model` to write debates, save it to `stage / "model"`, and return a summary.
+
+    Debates on a problem whose key is in `held_out` are left out. Call it inside a Ray session.
+    """
+    require_even_split(settings.batch_size, "sft.batch_size", train)
+    debates, left_out = choose_debates(traces, settings, held_out)
+    examples = ladder_examples(debates, settings, seed)
+    job = Job("sft", model, stage, train, settings.batch_size, seed, digest([digest(e) for e in examples]))
+    summary = run_job(job, _loop, (settings, examples, debate_tags(debates)), _describe)
+    left_out["too_long"] = summary.pop("too_long")
+    curves = read_curves(stage)
+    return {
+        "debates": len(debates),
+        **summary,
+        "left_out": dict(+left_out),
+        "steps": len(curves),
+        **first_and_last(curves, "loss"),
+    }
+
+
+def _loop(*arguments: Any) -> Row:
+    from .sft_loop import fit
+
+    return fit(*arguments)
+
+
+def _describe(row: Row) -> str:
+    return f"loss {row['loss']:.3f}"

@@ -1,0 +1,105 @@
+"""SFT on a worker: next-token loss over a debate, with the prompt masked."""
+
+import math
+from collections import Counter
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from datasets import Dataset
+from trl import SFTConfig, SFTTrainer
+
+from ..agents.errors import InputError
+from ..runtime.tokens import encode_chat
+from .curves import Row
+from .examples import Example, training_order
+from .prompts import encode_trace, prompt
+from .schedules import warm_up_and_decay
+from .settings import SftSettings
+from .student import Student
+from .worker import Plan, Worker
+
+MASKED = -100
+
+
+def encode(tokenizer: Any, example: Example) -> dict[str, list[int]]:
+    """The prompt and the debate are encoded apart, so the mask ends exactly where generation begins."""
+    asked = encode_chat(tokenizer, prompt(tokenizer, example.problem))
+    written = encode_trace(tokenizer, example.text)
+    return {"input_ids": asked + written, "labels": [MASKED] * len(asked) + written}
+
+
+class TraceTrainer(SFTTrainer):
+    """TRL's fused loss reads the output matrix directly, and would not see the tags' rows."""
+
+    def compute_loss(
+        self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
+    ) -> torch.Tensor:
+        # A batch is one row with no padding, so logits are computed only where there is a label.
+        targets_t = inputs.pop("labels")[0, 1:]
+        scored_n = (targets_t != MASKED).nonzero().squeeze(1)
+        logits_nv = model(**inputs, logits_to_keep=scored_n, use_cache=False).logits[0]
+        loss = F.cross_entropy(logits_nv.float(), targets_t[scored_n], reduction="sum")
+        # The count covers every worker, whose gradients are then averaged.
+        return loss / num_items_in_batch * self.accelerator.num_processes
+
+
+def fit(worker: Worker, settings: SftSettings, examples: list[Example], tags: list[str]) -> Row:
+    student = worker.load(settings.lora, tags)
+    rows, rungs = _rows_that_fit(student, examples, settings.max_tokens)
+    steps = math.ceil(len(rows) * settings.epochs / settings.batch_size)
+    order = training_order(len(rows), steps * settings.batch_size, worker.job.seed)
+    peaks = [settings.learning_rate, settings.tag_learning_rate]
+
+    def make_trainer(shared: dict[str, Any]) -> TraceTrainer:
+        config = SFTConfig(
+            **shared,
+            train_sampling_strategy="sequential",
+            padding_free=True,
+            max_length=None,
+            dataset_kwargs={"skip_prepare_dataset": True},
+        )
+        groups = [
+            {"params": [w for name, w in student.trainable.items() if ("tag_rows" in name) == are_tags]}
+            for are_tags in (False, True)
+        ]
+        return TraceTrainer(
+            student.model,
+            config,
+            train_dataset=Dataset.from_list(rows).select(order[worker.start * settings.batch_size :]),
+            processing_class=student.tokenizer,
+            optimizer_cls_and_kwargs=(torch.optim.AdamW, {"params": groups, "weight_decay": 0.0}),
+        )
+
+    def before_step(trainer: TraceTrainer, step: int) -> None:
+        optimizer: Any = trainer.optimizer
+        for group, peak in zip(optimizer.param_groups, peaks, strict=True):
+            group["lr"] = peak * warm_up_and_decay(step, steps)
+
+    def measure(logs: dict[str, float], step: int) -> Row:
+        return {"loss": logs["loss"], "learning_rate": peaks[0] * warm_up_and_decay(step, steps)}
+
+    worker.train(student, Plan(steps, make_trainer, before_step, measure))
+    worker.save_model(settings.lora, tags)
+    return {
+        "examples": len(rows),
+        "rungs": dict(rungs),
+        "tokens": sum(len(rows[index]["input_ids"]) for index in order),
+        "too_long": len(examples) - len(rows),
+    }
+
+
+def _rows_that_fit(student: Student, examples: list[Example], max_tokens: int) -> tuple[list[Row], Counter]:
+    # A cut example would teach the model never to reach its verdict.
+    limit = min(max_tokens, student.context)
+    rows, rungs = [], Counter[str]()
+    for example in examples:
+        if len((row := encode(student.tokenizer, example))["input_ids"]) <= limit:
+            rows.append(row)
+            rungs[example.rung] += 1
+    if not rows:
+        raise InputError(
+            f"Every SFT example is longer than {limit:,} tokens: "
+            "raise sft.max_tokens, or give the shorter rungs of sft.ladder some weight."
+        )
+    return rows, rungs
