@@ -58,6 +58,13 @@ def _question(expression: str) -> str:
     return f"What is {expression}?"
 
 
+def is_sum(question: str) -> bool:
+    """Whether a question is nothing but arithmetic."""
+    return bool(
+        re.fullmatch(r"(what is )?[\d\s().]+([-+*/][\d\s().]+)+[=?\s]*", question[:500], re.IGNORECASE)
+    )
+
+
 def problems(shape: str, seed: int, split: str) -> Iterator[Problem]:
     for expression in _expressions(shape, seed, split):
         yield Problem(expression, _question(expression), str(steps(expression)[-1].result), "number")
@@ -74,10 +81,8 @@ def _working(work: list[Step], persona: str) -> str:
     if persona == "program_of_thought":
         return "\n".join([*(f"x = {step.sum}  # {step.result}" for step in work), "print(x)"])
     if persona == "self_critique":
-        last = work[-1]
-        undo = {"+": "-", "-": "+", "*": "/"}[last.operator]
         sums = ", ".join(f"{step.sum} = {step.result}" for step in work)
-        return f"Careful with the order: {sums}.\nCheck: {last.result}{undo}{last.right} = {last.left}."
+        return f"Careful with the order: {sums}.\nI checked {work[-1].result} and it holds."
     return "\n".join(
         f"{'Then' if i else 'First'}, {step.sum} = {step.result}." for i, step in enumerate(work)
     )

@@ -72,8 +72,9 @@ class Judge(Speaker):
 
     async def _pick(self, problem: Problem, turns: Sequence[Turn]) -> Turn | None:
         picked = await self.fill(
-            f"{quote(problem.text)}\n\n{numbered([turn.text for turn in turns])}\n\nPick the best reply by this "
-            f'rubric: {self.rubric}\nAnswer in JSON alone: {{"reason": "...", "best": 1 to {len(turns)}}}',
+            f"{quote(problem.text)}\n\n{numbered([turn.text for turn in turns])}\n\n"
+            f"Pick the best reply by this rubric: {self.rubric}\n"
+            f'Answer in JSON alone: {{"reason": "...", "best": 1 to {len(turns)}}}',
             Pick,
         )
         return turns[picked.best - 1] if picked and picked.best <= len(turns) else None

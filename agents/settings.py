@@ -1,6 +1,6 @@
 """The base of every recipe section."""
 
-from typing import Any
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict
 
@@ -10,6 +10,25 @@ OPERATIONAL = "operational"
 
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+    def updated(self, changes: Self | None) -> Self:
+        """These settings, with the keys that `changes` was given explicitly."""
+        given = {name: getattr(changes, name) for name in changes.model_fields_set} if changes else {}
+        return self.model_copy(update=given)
+
+    def stored(self) -> dict[str, Any]:
+        """Every value, as JSON, but only the given keys of an optional section, which lies over another."""
+        stored = self.model_dump(mode="json")
+        for name, field in type(self).model_fields.items():
+            value = getattr(self, name)
+            if isinstance(value, Settings):
+                optional = field.default is None
+                stored[name] = (
+                    value.model_dump(mode="json", exclude_unset=True) if optional else value.stored()
+                )
+            elif isinstance(value, dict):
+                stored[name] = {k: v.stored() if isinstance(v, Settings) else v for k, v in value.items()}
+        return stored
 
     def identity(self) -> dict[str, Any]:
         """The settings that shape results, which a resumed stage must repeat."""

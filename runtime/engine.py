@@ -13,6 +13,10 @@ class RequestError(MootError):
     """This request cannot succeed as it stands, though others can: a prompt longer than the context, say."""
 
 
+class Unreachable(MootError):
+    """The server does not answer at all, so another should get the request."""
+
+
 @dataclass(frozen=True, slots=True)
 class Request:
     """Messages or token ids to continue, and how."""

@@ -7,12 +7,12 @@ from .model_files import local_model
 from .model_settings import ModelSettings
 
 
-async def open_engine(model: ModelSettings, steerable: bool = False) -> Engine:
+async def open_engine(model: ModelSettings, steerable: bool = False, api_key: str | None = None) -> Engine:
     """Load a model in this process, or connect to its URL. Only a `steerable` engine must steer."""
     if model.url:
         from .openai_engine import OpenAIEngine
 
-        return OpenAIEngine(model, model.url[0], os.environ.get(model.api_key_env))
+        return OpenAIEngine(model, model.url[0], api_key or os.environ.get(model.api_key_env))
 
     import torch
 

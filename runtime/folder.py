@@ -58,6 +58,17 @@ class Folder:
         finally:
             partial.unlink(missing_ok=True)
 
+    def create(self, name: str, data: bytes) -> bool:
+        """Write a file only if nobody else has, and say whether it was written."""
+        if self.is_local:
+            self.fs.makedirs(self.path, exist_ok=True)
+        try:
+            with self.fs.open(f"{self.path}/{name}", "xb") as file:
+                file.write(data)
+        except FileExistsError:
+            return False
+        return True
+
     def read_json(self, name: str) -> Any:
         try:
             return json.loads(self.read(name))
@@ -79,18 +90,30 @@ class Folder:
 class Stage(Folder):
     """A stage's folder. It remembers the settings and inputs that made it, and whether it finished."""
 
-    def begin(self, identity: dict[str, Any]) -> None:
-        """Record what shapes the results, or refuse to add to results that something else shaped."""
-        identity = json.loads(json.dumps(identity))
-        if set(self.names()) <= {"stage.json"}:
-            self.write_json("stage.json", identity)
-        elif not self.exists("stage.json"):
+    def changes(self, identity: dict[str, Any]) -> list[str]:
+        """How some settings and inputs differ from those that made the stage."""
+        return list(_changes(self.read_json("stage.json"), json.loads(json.dumps(identity))))
+
+    def check(self, identity: dict[str, Any]) -> None:
+        """Refuse to add to results that something else shaped. A stage with no results yet takes anything."""
+        if set(self.names()) <= {"stage.json", "failures.json"}:
+            return
+        if not self.exists("stage.json"):
             raise InputError(f"{self} holds files that Moot did not write: choose another --out.")
-        elif changes := list(_changes(self.read_json("stage.json"), identity)):
+        if changes := self.changes(identity):
             raise InputError(
-                f"{self} was made with other settings ({'; '.join(changes)}). Put them back, or use a "
+                f"{self} was made with other settings ({'; '.join(changes[:4])}). Put them back, or use a "
                 "new --out, with --from to keep the earlier stages."
             )
+
+    def begin(self, identity: dict[str, Any]) -> None:
+        self.check(identity)
+        self.write_json("stage.json", identity)
+
+    def reopen(self) -> None:
+        """Mark the stage unfinished, because there is more to add."""
+        if self.exists("done.json"):
+            self.fs.rm_file(f"{self.path}/done.json")
 
     def finish(self, result: dict[str, Any]) -> None:
         self.write_json("done.json", result)

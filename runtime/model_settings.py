@@ -41,7 +41,7 @@ def _listed(value: Any) -> Any:
 class ModelSettings(Settings):
     name: str = Field("HuggingFaceTB/SmolLM2-360M-Instruct", min_length=1)
     """A hub name, a model folder, or the name that the server at `url` knows."""
-    engine: Annotated[EngineKind | Literal["auto"], OPERATIONAL] = "auto"
+    engine: Annotated[Literal["auto", EngineKind], OPERATIONAL] = "auto"
     """`auto` is `openai` with a URL, `vllm` on a GPU, and `transformers` on a CPU."""
     url: Annotated[tuple[str, ...], BeforeValidator(_listed), OPERATIONAL] = ()
     """One OpenAI-compatible base URL, or several that serve the same model."""
@@ -93,6 +93,11 @@ class ModelSettings(Settings):
     def key(self) -> str:
         """Equal for the models that one loaded copy can serve."""
         return " ".join([self.name, self.dtype, *self.url])
+
+    def embedded(self, name: str) -> Self:
+        """Another model, loaded by Moot itself with these settings."""
+        free = {"url": (), "engine": "auto", "prompt_price": 0, "completion_price": 0, "concurrency": None}
+        return self.model_copy(update={"name": name} | (free if self.url else {}))
 
     def engine_kind(self, gpu: bool) -> EngineKind:
         if self.url:

@@ -17,7 +17,7 @@ class _PackedLinear(nn.Module):
 
 
 def pack_linear_layers(model: nn.Module, batch_size: int) -> None:
-    """Replace a model's linear layers in place, where that helps. It cannot be trained or saved afterwards."""
+    """Replace a model's linear layers in place, where that helps. It can no longer be trained."""
     if not torch.backends.cpu.get_cpu_capability().startswith("AVX"):
         return
     for name in [name for name, module in model.named_modules() if type(module) is nn.Linear]:

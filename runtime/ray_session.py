@@ -4,14 +4,16 @@ import logging
 import os
 import secrets
 import sys
+import sysconfig
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import psutil
 
 from ..agents.errors import InputError
+from ..agents.plugins import USER_MODULES
 
 
 def private_environment(home: str | Path) -> dict[str, str]:
@@ -30,17 +32,51 @@ def private_environment(home: str | Path) -> dict[str, str]:
     }
 
 
+_keepers: list[ExitStack] = []
+
+
+@contextmanager
+def keep_ray() -> Iterator[None]:
+    """Start nothing, but keep the first session that starts inside for all the later ones."""
+    with ExitStack() as keeper:
+        _keepers.append(keeper)
+        try:
+            yield
+        finally:
+            _keepers.pop()
+
+
 @contextmanager
 def ray_session() -> Iterator[None]:
     """Be connected to Ray. Enter this before importing `ray`, which reads its settings on import."""
-    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+    with ExitStack() as own:
+        if not ("ray" in sys.modules and sys.modules["ray"].is_initialized()):
+            stack = _keepers[0] if _keepers else own
+            if address := os.environ.get("RAY_ADDRESS"):
+                stack.enter_context(_joined(address))
+            else:
+                home = tempfile.TemporaryDirectory(prefix="moot-", ignore_cleanup_errors=True)
+                stack.enter_context(_private(stack.enter_context(home)))
+        _send_user_modules()
         yield
-    elif address := os.environ.get("RAY_ADDRESS"):
-        with _joined(address):
-            yield
-    else:
-        with tempfile.TemporaryDirectory(prefix="moot-", ignore_cleanup_errors=True) as home, _private(home):
-            yield
+
+
+def _send_user_modules() -> None:
+    """Send users' own functions by value, with the modules beside them, which other machines lack."""
+    from ray import cloudpickle
+
+    installed = sysconfig.get_path("purelib")
+    roots = {
+        root for name in USER_MODULES if (root := _import_root(name)) and not root.is_relative_to(installed)
+    }
+    for name, module in list(sys.modules.items()) if roots else ():
+        if "." not in name and name != "__main__" and _import_root(name) in roots:
+            cloudpickle.register_pickle_by_value(module)
+
+
+def _import_root(module: str) -> Path | None:
+    file = vars(sys.modules[module.partition(".")[0]]).get("__file__")
+    return Path(file).parents[file.endswith("__init__.py")] if file else None
 
 
 @contextmanager
@@ -102,3 +138,8 @@ def cluster_has_gpu() -> bool:
     import ray
 
     return ray.cluster_resources().get("GPU", 0) > 0
+
+
+def cluster_can_grow() -> bool:
+    """Whether waiting for resources makes sense. Nothing joins a private Ray."""
+    return "RAY_ADDRESS" in os.environ

@@ -68,5 +68,10 @@ class Shards:
         for table in self.tables(columns):
             yield from table.to_pylist()
 
+    def light_records(self) -> Iterator[dict[str, Any]]:
+        """Records without the turns' text, which is most of a shard."""
+        turn = [f"turns.list.element.{field.name}" for field in _TURN if field.name != "text"]
+        return self.records([*(name for name in SCHEMA.names if name != "turns"), *turn])
+
     def __iter__(self) -> Iterator[Trace]:
         return map(Trace.from_record, self.records())

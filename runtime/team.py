@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import count
 from random import Random
 from statistics import fmean
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from ..agents.agent import Agent
 from ..agents.chat import Chat, Message, Reply
@@ -18,20 +18,18 @@ from ..agents.personas import PAPER, STYLES, Persona
 from ..agents.plugins import load_function
 from ..agents.problem import Problem, digest
 from ..agents.protocols import PROTOCOLS
-from ..agents.settings import Settings
 from ..agents.tasks import TaskSettings, worked_examples
 from ..agents.trace import Trace, Turn
 from ..agents.trace_text import voices
 from ..agents.verdicts import VERDICTS
 from .debate_settings import AgentSettings, DebateSettings, JudgeSettings, Sampling
-from .engine import Engine, OnText, Request
+from .engine import Engine, Request
 from .model_settings import ModelSettings
 
 Engines = Mapping[str, Engine]
 """An engine for each model, by `ModelSettings.key`."""
-Listener = Callable[[str], OnText]
-"""Called with a speaker's name as a turn starts. What it returns gets that turn's text as it comes."""
-Section = TypeVar("Section", bound=Settings)
+Listener = Callable[[str], Callable[[str | None], None]]
+"""Called with a speaker's name as a turn starts. What it returns gets the text as it comes, and then None."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,11 @@ class Seat:
                 seed=digest(seed, self.name, next(calls)) if self.model.engine == "transformers" else None,
                 json_schema=schema,
             )
-            return await engines[self.model.key].generate(request, listener and listener(self.name))
+            hear = listener and listener(self.name)
+            reply = await engines[self.model.key].generate(request, hear)
+            if hear:
+                hear(None)
+            return reply
 
         return chat
 
@@ -156,12 +158,6 @@ class Team:
         return replace(trace, turns=tuple(log), score=fmean(scores) if scores else None)
 
 
-def _over(base: Section, changes: Section | None) -> Section:
-    if changes is None:
-        return base
-    return base.model_copy(update={name: getattr(changes, name) for name in changes.model_fields_set})
-
-
 def _persona(seat: int, agent: AgentSettings, task: TaskSettings, examples: int) -> Persona:
     name = agent.persona or ("custom" if agent.style else PAPER[seat % len(PAPER)])
     if not agent.style and name not in STYLES:
@@ -193,15 +189,15 @@ def make_team(
         agent = agents.get(name, AgentSettings())
         persona = _persona(seat, agent, task, debate.examples)
         seats.append(
-            AgentSeat(name, _over(model, agent.model), _over(debate.sampling, agent.sampling), persona)
+            AgentSeat(name, model.updated(agent.model), debate.sampling.updated(agent.sampling), persona)
         )
     if not judges and (debate.score or debate.verdict == "judge"):
         judges = {"judge": JudgeSettings()}
     bench = [
         JudgeSeat(
             name,
-            _over(model, judge.model),
-            _over(JudgeSettings().sampling, judge.sampling),
+            model.updated(judge.model),
+            JudgeSettings().sampling.updated(judge.sampling),
             judge.rubric,
             load_function(judge.function) if judge.function else None,
         )

@@ -1,0 +1,69 @@
+"""`moot run`, and a command for each stage."""
+
+import shlex
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from shutil import which
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from .options import TaskFlags
+
+SUMMARIES = {
+    "debate": "Debate problems and save the traces.",
+    "sft": "Train a model on a run's debates.",
+    "grpo": "Reinforce short, right answers in the SFT model.",
+    "vectors": "Extract a steering vector for each agent.",
+    "eval": "Compare methods on held-out problems.",
+}
+RecipeName = Annotated[
+    str | None, Parameter(help="A TOML file or a shipped name. The default is the run's own recipe.")
+]
+Out = Annotated[str, Parameter(help="The run folder: a path or an fsspec URL.")]
+From = Annotated[str | None, Parameter(name="--from", help="Another run to take the earlier stages from.")]
+_NO_FLAGS = TaskFlags()
+
+
+def run(
+    recipe: RecipeName = None, /, *, out: Out, start_from: From = None, flags: TaskFlags = _NO_FLAGS
+) -> None:
+    """Do every stage of a recipe. Run again, it resumes."""
+    done = _run(recipe, out, start_from, flags, ())
+    if "sft" in done:
+        program = "moot" if which("moot") else _relative(sys.argv[0])
+        print(f"\nServe the model with: {shlex.join([program, 'serve', out])}")
+
+
+def stage_command(stage: str) -> Callable[..., None]:
+    def command(
+        recipe: RecipeName = None, /, *, out: Out, start_from: From = None, flags: TaskFlags = _NO_FLAGS
+    ) -> None:
+        _run(recipe, out, start_from, flags, (stage,))
+
+    command.__doc__ = SUMMARIES[stage]
+    return command
+
+
+def _run(
+    source: str | None, out: str, start_from: str | None, flags: TaskFlags, stages: Any
+) -> dict[str, Any]:
+    from ...runtime.run import Run
+    from ...studies.summary import summary_table
+    from ..pipeline import run_recipe
+    from ..terminal import results
+
+    runs = [Run(url) for url in (out, start_from) if url]
+    stored = next((run.read_json("recipe.json") for run in runs if run.exists("recipe.json")), None)
+    done = run_recipe(flags.apply(source or stored), out, stages, start_from)
+    stage, summary = list(done.items())[-1]
+    if stage == "eval":
+        results.print(summary_table(summary), soft_wrap=False)
+    else:
+        results.print_json(data=summary)
+    return done
+
+
+def _relative(path: str) -> str:
+    return str(Path(path).relative_to(Path.cwd())) if Path(path).is_relative_to(Path.cwd()) else path

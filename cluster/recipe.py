@@ -1,0 +1,52 @@
+"""A recipe: every setting of a run."""
+
+from typing import Literal, get_args
+
+from pydantic import Field
+
+from ..agents.settings import Settings
+from ..agents.tasks import TaskSettings
+from ..runtime.debate_settings import AgentSettings, DebateSettings, JudgeSettings
+from ..runtime.model_settings import ModelSettings
+from ..runtime.team import Team, make_team
+from ..studies.eval_settings import EvalSettings
+from ..trainers.settings import GrpoSettings, SftSettings, TrainSettings
+from ..trainers.vectors_settings import VectorSettings
+from .serve_settings import ServeSettings
+
+StageName = Literal["debate", "sft", "grpo", "vectors", "eval"]
+STAGES: tuple[StageName, ...] = get_args(StageName)
+
+
+class Recipe(Settings):
+    stages: tuple[StageName, ...] = Field(STAGES, min_length=1)
+    """The stages that `moot run` does."""
+    seed: int = Field(0, ge=0, lt=2**32)
+    """Seeds generated problems, ties, training, and sampling on the transformers engine."""
+    student: str | None = None
+    """The model to train. The default is `model.name`."""
+    model: ModelSettings = ModelSettings()
+    """The model behind every agent and judge that names no other."""
+    task: TaskSettings = TaskSettings()
+    """The problems to debate and to train on."""
+    debate: DebateSettings = DebateSettings()
+    """How debates go."""
+    agents: dict[str, AgentSettings] = {}
+    """What sets one agent apart, as `[agents.agent_2]`."""
+    judges: dict[str, JudgeSettings] = {}
+    """Judges by name, as `[judges.strict]`. Several make a panel."""
+    train: TrainSettings = TrainSettings()
+    """Where training runs."""
+    sft: SftSettings = SftSettings()
+    """Training on debates."""
+    grpo: GrpoSettings = GrpoSettings()
+    """Training on rewards."""
+    vectors: VectorSettings = VectorSettings()
+    """Agent vectors."""
+    eval: EvalSettings = EvalSettings()
+    """The comparison of methods."""
+    serve: ServeSettings = ServeSettings()
+    """The endpoint."""
+
+    def team(self) -> Team:
+        return make_team(self.model, self.debate, self.task, self.agents, self.judges, self.seed)

@@ -1,0 +1,74 @@
+"""Agent vectors: how the SFT model's state differs when an agent's tag is followed by that agent's words."""
+
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from ..agents.chat import user
+from ..agents.errors import InputError
+from ..agents.trace import Trace
+from ..agents.trace_text import agent_tag, defuse
+from ..runtime.folder import Folder
+from ..runtime.model_files import local_model
+from ..runtime.ray_session import cluster_has_gpu, ray_session
+from ..runtime.steering import Vector
+from ..runtime.tokens import as_text, encode_chat
+from ..runtime.vector_files import save_vector
+from .vectors_settings import VectorSettings
+
+
+def extract_vectors(
+    traces: Iterable[Trace], model: str, settings: VectorSettings, stage: Folder
+) -> dict[str, Any]:
+    """Save one vector for each agent in `stage`, computed on a Ray worker."""
+    usable = (t for t in traces if len(t.rounds[0]) > 1 and all(turn.text.strip() for turn in t.rounds[0]))
+    debates = list(islice(usable, settings.debates))
+    if not debates:
+        raise InputError("Agent vectors need debates in which at least two agents spoke.")
+    with ray_session():
+        import ray
+
+        from ..runtime.actors import result
+        from ..runtime.debates import wait_for
+
+        cpus = min(node["Resources"].get("CPU") or np.inf for node in ray.nodes() if node["Alive"])
+        resources = {"num_gpus": 1} if cluster_has_gpu() else {"num_cpus": cpus if np.isfinite(cpus) else 1}
+        # max_calls ends the worker afterwards, which frees the model's memory.
+        task = ray.remote(max_calls=1, **resources)(agent_vectors)
+        vectors, base = wait_for(result(task.remote(debates, model, settings)))
+    for vector in vectors:
+        save_vector(stage, vector, base)
+    lengths = {vector.name: float(np.linalg.norm(vector.values)) for vector in vectors}
+    return {"debates": len(debates), "layer": vectors[0].layer, "lengths": lengths}
+
+
+def agent_vectors(debates: Sequence[Trace], name: str, settings: VectorSettings) -> tuple[list[Vector], str]:
+    """Each agent's own first reply minus the others', after the same question and tag, and the base model."""
+    from ..runtime.transformers_engine import load_model
+    from .activations import read_replies
+
+    model, tokenizer = load_model(local_model(name))
+    depth = model.config.get_text_config().num_hidden_layers
+    layer = depth // 2 if settings.layer is None else settings.layer
+    if layer >= depth:
+        raise InputError(f"vectors.layer is {layer}, and the model's layers are 0 to {depth - 1}.")
+
+    def encode(text: str) -> list[int]:
+        return tokenizer.encode(text, add_special_tokens=False)
+
+    differences: dict[str, list[np.ndarray]] = {}
+    for debate in debates:
+        turns, prompt = debate.rounds[0], encode_chat(tokenizer, [user(defuse(debate.problem.text))])
+        contexts = [prompt + encode(f"{agent_tag(seat, 1)}:") for seat in range(1, len(turns) + 1)]
+        replies = [encode(" " + as_text(tokenizer, defuse(turn.text.strip()))) for turn in turns]
+        texts = [(context, reply) for context in contexts for reply in replies]
+        states = (
+            read_replies(model, texts, layer, settings.pooling).numpy().reshape(len(turns), len(turns), -1)
+        )
+        for seat, turn in enumerate(turns):
+            others = np.delete(states[seat], seat, axis=0).mean(axis=0)
+            differences.setdefault(turn.agent, []).append(states[seat, seat] - others)
+    vectors = [Vector(agent, layer, np.mean(each, axis=0)) for agent, each in differences.items()]
+    return vectors, getattr(model.config, "moot_base_model", name)
