@@ -53,7 +53,7 @@ class Checkpoint:
         def fill(*_: object) -> None:
             for group in optimizer.param_groups:
                 for partition in group["params"]:
-                    if waiting and partition not in optimizer.state:
+                    if waiting and not optimizer.state[partition]:
                         optimizer.state[partition] = {
                             name: tensor if name == "step" else tensor.to(partition.device)
                             for name, tensor in waiting.popleft().items()
