@@ -1,0 +1,203 @@
+"""The embedded engine for a GPU: vLLM's async engine, with the prefix cache on."""
+
+# pyright: reportMissingImports=false
+
+import asyncio
+import dataclasses
+import os
+import secrets
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from typing import Any, Self
+from uuid import uuid4
+
+import numpy as np
+from transformers import AutoTokenizer
+
+from ..agents.chat import Reply
+from ..agents.errors import InputError, MootError, suggest
+from .engine import OnText, Request, RequestError
+from .hooks import check_fit
+from .model_settings import ModelSettings
+from .steering import Steering, Vector
+from .tokens import prompt_ids
+from .vllm_steering import KEY, Plan
+
+# vLLM reads these when it is imported, so this module imports it only inside functions.
+_ENVIRONMENT = {
+    "VLLM_NO_USAGE_STATS": "1",
+    "VLLM_HOST_IP": "127.0.0.1",  # A replica's workers all run on one machine.
+    "GLOO_SOCKET_IFNAME": "lo",
+    "VLLM_LOGGING_LEVEL": "WARNING",
+    "VLLM_LOGGING_STREAM": "ext://sys.stderr",  # Standard output is for results.
+    "VLLM_WORKER_MULTIPROC_METHOD": "spawn",  # A fork would inherit this process's threads and CUDA state.
+}
+
+
+def engine_arguments(path: str, model: ModelSettings, steerable: bool, cpu: bool) -> dict[str, Any]:
+    """vLLM's `AsyncEngineArgs`: our defaults, then the user's, then what steering depends on."""
+    arguments: dict[str, Any] = {
+        "model": path,
+        "dtype": "float32" if cpu and model.dtype == "auto" else model.dtype,
+        "load_format": "safetensors",
+        "enable_prefix_caching": True,
+        "tensor_parallel_size": model.tensor_parallel,
+        "max_num_seqs": model.slots("vllm"),
+        "disable_log_stats": True,
+        "use_tqdm_on_load": False,
+        "seed": secrets.randbits(31),  # With vLLM's fixed seed, replicas would draw the same samples.
+    }
+    if model.tensor_parallel > 1:
+        arguments["distributed_executor_backend"] = "mp"  # The actor that we run in already holds the GPUs.
+    if cpu:
+        # The CPU build otherwise compiles for minutes, takes most of the memory, and crashes when it
+        # splits the prompt of a request that has a seed.
+        arguments |= {"enforce_eager": True, "kv_cache_memory_bytes": 2**31, "enable_chunked_prefill": False}
+    else:
+        arguments["gpu_memory_utilization"] = 0.9 * model.gpu_share
+    arguments |= model.vllm
+    if steerable:
+        if "worker_cls" in model.vllm:
+            raise InputError("Steering needs Moot's own vLLM worker: remove model.vllm.worker_cls.")
+        arguments["worker_cls"] = f"{__package__}.vllm_worker.SteeringWorker"
+        # This is part of the compile cache's key and the worker is not, so it keeps unsteered graphs out.
+        arguments["additional_config"] = {**arguments.get("additional_config", {}), KEY: True}
+    return arguments
+
+
+class VllmEngine:
+    def __init__(self, llm: Any, tokenizer: Any, steerable: bool) -> None:
+        self.llm, self.tokenizer, self.steerable = llm, tokenizer, steerable
+        self.config = llm.model_config.hf_config
+
+    @classmethod
+    async def start(cls, path: str, model: ModelSettings, steerable: bool) -> Self:
+        """Load the model in the local folder `path`. A steerable engine first proves that steering works."""
+        for name, value in _ENVIRONMENT.items():
+            os.environ.setdefault(name, value)
+        from vllm import AsyncEngineArgs
+        from vllm.platforms import current_platform
+        from vllm.v1.engine.async_llm import AsyncLLM
+
+        known = {field.name for field in dataclasses.fields(AsyncEngineArgs)}
+        if unknown := min(model.vllm.keys() - known, default=None):
+            raise InputError(f"vLLM has no argument '{unknown}'. {suggest(unknown, known)}")
+        arguments = engine_arguments(path, model, steerable, current_platform.is_cpu())
+        try:
+            tokenizer = AutoTokenizer.from_pretrained(path)
+            config = AsyncEngineArgs(**arguments).create_engine_config()
+        except (OSError, ValueError) as error:
+            raise InputError(f"vLLM cannot load {model.name}: {' '.join(str(error).split()):.400}") from None
+        if steerable:
+            _check_token_order(config)
+        try:
+            llm = AsyncLLM.from_vllm_config(config, disable_log_stats=arguments["disable_log_stats"])
+        except RuntimeError as error:
+            raise MootError(f"vLLM did not start for {model.name}; its log has the cause.") from error
+        engine = cls(llm, tokenizer, steerable)
+        try:
+            if steerable:
+                await engine.probe()
+        except BaseException:
+            await engine.close()
+            raise
+        return engine
+
+    async def generate(self, request: Request, on_text: OnText | None = None) -> Reply:
+        from vllm.sampling_params import RequestOutputKind, StructuredOutputsParams
+
+        context = self.llm.model_config.max_model_len
+        prompt, plan = prompt_ids(self.tokenizer, request, context), None
+        if request.steering and request.steering.strengths:
+            if not self.steerable:
+                raise RequestError("This vLLM engine was started without steering.")
+            check_fit(self, request.steering)
+            plan = Plan.of(request.steering, len(prompt))
+        schema = request.json_schema
+        outputs = self._outputs(
+            prompt,
+            plan,
+            max_tokens=min(request.max_tokens, context - len(prompt)),
+            temperature=request.temperature,
+            top_p=request.top_p,
+            stop=list(request.stop),
+            seed=request.seed,
+            structured_outputs=StructuredOutputsParams(json=schema) if schema else None,
+            skip_special_tokens=False,
+            spaces_between_special_tokens=False,
+            output_kind=RequestOutputKind.DELTA if on_text else RequestOutputKind.FINAL_ONLY,
+        )
+        text, tokens, finish = "", 0, None
+        async with aclosing(outputs):
+            async for output in outputs:
+                text, tokens, finish = (
+                    text + output.text,
+                    tokens + len(output.token_ids),
+                    output.finish_reason,
+                )
+                if on_text and output.text:
+                    on_text(output.text)
+        if finish not in ("stop", "length"):
+            raise MootError(f"vLLM ended a request early ({finish}).")
+        return Reply(text, finish, len(prompt), tokens)
+
+    async def probe(self) -> None:
+        """Refuse to go on unless opposite vectors, large enough to drown the model, pick different tokens.
+
+        Prompts and generated tokens can run in different compiled graphs, so each is tried alone.
+        """
+        sizes = self.config.get_text_config()
+        values = np.random.default_rng(0).normal(0, 1000, sizes.hidden_size).astype(np.float32)
+        vector = Vector("probe", sizes.num_hidden_layers // 2, values)
+        prompt = self.tokenizer.encode("One, two, three,")
+
+        async def token(index: int, strength: float) -> int:
+            plan = Plan.of(Steering(((vector, strength),)), len(prompt) + index)
+            outputs = self._outputs(prompt, plan, max_tokens=index + 1, temperature=0, ignore_eos=True)
+            return [output async for output in outputs][-1].token_ids[-1]
+
+        for index in (0, 1):
+            if len(set(await asyncio.gather(token(index, 1), token(index, -1)))) == 1:
+                raise MootError(
+                    "A steering vector has no effect on this model in vLLM: try "
+                    "model.vllm.enforce_eager=true, or model.engine=transformers."
+                )
+
+    async def check_health(self) -> None:
+        """Raises once vLLM's own processes have died."""
+        await self.llm.check_health()
+
+    async def close(self) -> None:
+        self.llm.shutdown()
+
+    async def _outputs(
+        self, prompt: Sequence[int], plan: Plan | None, **sampling: Any
+    ) -> AsyncGenerator[Any, None]:
+        from vllm import SamplingParams
+        from vllm.exceptions import VLLMClientError
+        from vllm.inputs import tokens_input
+
+        inputs = tokens_input(list(prompt), cache_salt=plan.salt if plan else None)
+        try:
+            params = SamplingParams(**sampling, extra_args={KEY: plan.encode()} if plan else None)
+            # Closing vLLM's generator is what aborts the request.
+            async with aclosing(self.llm.generate(inputs, params, uuid4().hex)) as results:
+                async for result in results:
+                    yield result.outputs[0]
+        except (VLLMClientError, ValueError) as error:
+            raise RequestError(str(error)) from None
+
+
+def _check_token_order(config: Any) -> None:
+    """Steering finds a token by its place in the batch, so refuse the features that split or move rows."""
+    parallel = config.parallel_config
+    features = {
+        "speculative decoding": config.speculative_config is not None,
+        "micro-batching": parallel.use_ubatching,
+        "prefill context parallelism": parallel.prefill_context_parallel_size > 1,
+        "sequence parallelism": parallel.use_sequence_parallel_moe,
+        "fast prefill": config.cache_config.kv_sharing_fast_prefill,
+    }
+    for feature, used in features.items():
+        if used:
+            raise InputError(f"Steering does not work with vLLM's {feature}: turn it off in model.vllm.")
