@@ -1,15 +1,17 @@
 """Running a training loop as a Ray Train job, seen from the driver, which imports no torch."""
 
+import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, redirect_stdout
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from ..agents.errors import InputError, MootError
 from ..runtime.folder import Folder
-from ..runtime.progress import Progress
-from ..runtime.ray_session import cluster_has_gpu
+from ..runtime.progress import Progress, console
+from ..runtime.ray_session import cluster_can_grow, cluster_has_gpu
 from .curves import Row
 from .settings import TrainSettings
 
@@ -39,44 +41,57 @@ def run_job(
 
     `describe` sees each step's measurements and returns the note for the progress bar.
     """
+    resources, threads = _share_of_cluster(job.train.workers)
+    console.print(f"{job.name}: loading {job.model}")
+    if Path(job.model).is_dir():  # Workers run in another directory.
+        job = replace(job, model=str(Path(job.model).resolve()))
+    # Ray prints its notice of a lost worker on standard output, which is for results.
+    with redirect_stdout(sys.stderr), closing(_run(job, loop, arguments, resources, threads)) as messages:
+        return _follow(job.name, messages, describe)
+
+
+def _run(
+    job: Job, loop: Callable[..., Row], arguments: tuple[Any, ...], resources: dict[str, float], threads: int
+) -> Generator[tuple[str, Any], None, None]:
+    """What the workers post: `started`, a `step` for each, then `finished`. Closing it ends the job."""
     import ray
     from ray.exceptions import RayActorError
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
     from .supervisor import Supervisor
 
-    resources, threads = _share_of_cluster(job.train.workers)
-    if Path(job.model).is_dir():  # Workers run in another directory.
-        job = replace(job, model=str(Path(job.model).resolve()))
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-    supervisor: Any = ray.remote(num_cpus=0, max_concurrency=2, scheduling_strategy=here)(Supervisor).remote()
+    actor: Any = ray.remote(Supervisor)
+    supervisor = actor.options(num_cpus=0, max_concurrency=2, scheduling_strategy=here).remote()
+    placement, ended = None, False
     with tempfile.TemporaryDirectory(prefix="moot-train-", ignore_cleanup_errors=True) as scratch:
         try:
             # Inside a list, Ray passes the reference on and leaves the data in its store.
             fitting = supervisor.fit.remote(job, loop, [ray.put(arguments)], resources, threads, scratch)
-            return _follow(job, supervisor, fitting, describe)
+            while not ended:
+                ended = bool(ray.wait([fitting], timeout=_POLL_SECONDS)[0])
+                messages: Any = ray.get(supervisor.collect.remote())
+                for kind, content in messages:
+                    if kind == "failed":
+                        raise content
+                    if kind == "placed":
+                        placement = content
+                    else:
+                        yield kind, content
+            ray.get(fitting)
         except RayActorError:
             raise MootError(f"Ray lost the {job.name} job: run the command again to resume it.") from None
         finally:
             ray.kill(supervisor)
+            # Ray Train frees an interrupted job's cores through the dashboard, which a private Ray lacks.
+            if placement and not ended:
+                ray.util.remove_placement_group(placement)
 
 
-def _follow(job: Job, supervisor: Any, fitting: Any, describe: Callable[[Row], str]) -> Row:
-    import ray
-
-    def news() -> Any:
-        finished = False
-        while not finished:
-            finished = bool(ray.wait([fitting], timeout=_POLL_SECONDS)[0])
-            for kind, content in ray.get(supervisor.collect.remote()):
-                if kind == "failed":
-                    raise content
-                yield kind, content
-
+def _follow(name: str, messages: Iterator[tuple[str, Any]], describe: Callable[[Row], str]) -> Row:
     result: Row = {}
-    messages = news()
     _, (done, steps) = next(messages)
-    with Progress(job.name, steps, done, unit="steps") as progress:
+    with Progress(name, steps, done, unit="steps") as progress:
         for kind, content in messages:
             if kind == "step":
                 progress.update(content["step"], describe(content))
@@ -92,9 +107,11 @@ def _share_of_cluster(workers: int) -> tuple[dict[str, float], int]:
     kind = "GPU" if cluster_has_gpu() else "CPU"
     nodes = [int(node["Resources"].get(kind, 0)) for node in ray.nodes() if node["Alive"]]
     if workers > sum(nodes):
-        raise InputError(
-            f"train.workers is {workers}, and Ray has {sum(nodes)} {kind}s: lower it, or add nodes."
-        )
+        shortage = f"train.workers is {workers}, and Ray has {sum(nodes)} {kind}s"
+        if not cluster_can_grow():
+            raise InputError(f"{shortage}: lower it, or run on a cluster.")
+        console.print(f"{shortage}: waiting for more nodes.")
+        return {kind: 1}, 1
     if kind == "GPU":
         return {"GPU": 1}, 1
     threads = max(n for n in range(1, _MOST_THREADS + 1) if sum(cores // n for cores in nodes) >= workers)

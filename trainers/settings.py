@@ -36,7 +36,7 @@ class Lora(Settings):
     """The rank of the update to every linear layer but the output layer."""
     alpha: PositiveInt = 128
     """The update is scaled by alpha / rank."""
-    dropout: float = Field(0.1, ge=0, lt=1)
+    dropout: float = Field(default=0.1, ge=0, lt=1)
     """Dropout on the update's input."""
 
 
@@ -46,7 +46,7 @@ class GrpoLora(Lora):
     """The rank of the update to every linear layer but the output layer."""
     alpha: PositiveInt = 64
     """The update is scaled by alpha / rank."""
-    dropout: float = Field(0.0, ge=0, lt=1)
+    dropout: float = Field(default=0.0, ge=0, lt=1)
     """Dropout on the update's input. Above 0, the policy that is trained differs from the one sampled."""
 
 
@@ -99,7 +99,7 @@ class GrpoSettings(Settings):
     """Rounds of sampling, each followed by one update."""
     problems_per_step: PositiveInt = 8
     """Problems in one step, over all workers."""
-    rollouts: int = Field(4, ge=2)
+    rollouts: int = Field(default=4, ge=2)
     """Completions sampled for each problem, and compared with each other."""
     temperature: PositiveFloat = 0.7
     """The rollouts' sampling temperature."""

@@ -89,13 +89,15 @@ def _trainer(
 
 
 def _work(job: Job, loop: Callable[..., Row], arguments: Any, use_gpu: bool, supervisor: Any) -> None:
+    def post(kind: str, content: Any) -> None:
+        ray.get(supervisor.post.remote(kind, content))
+
+    post("placed", ray.util.get_current_placement_group())
+
     import torch
 
     from .process_group import process_group
     from .worker import Worker
-
-    def post(kind: str, content: Any) -> None:
-        ray.get(supervisor.post.remote(kind, content))
 
     # These two are posted and not raised, because Ray Train would answer them with a futile restart.
     try:

@@ -61,12 +61,9 @@ class Worker:
             self._post(kind, content)
 
     def load(self, lora: Lora, tags: Sequence[str] = ()) -> Student:
-        """The model as of the last checkpoint."""
+        """The model as it was before the first step."""
         set_seed(digest(self.job.seed) % 2**32)
-        student = Student.load(self.job.model, lora, tags, torch.bfloat16 if self.bf16 else torch.float32)
-        if checkpoint := Checkpoint.latest(self.job.stage, self.job.data):
-            student.restore(checkpoint.read_weights(self.job.stage))
-        return student
+        return Student.load(self.job.model, lora, tags, torch.bfloat16 if self.bf16 else torch.float32)
 
     def train(self, student: Student, plan: Plan) -> None:
         """Run the steps that remain. The last one is always saved."""
@@ -75,6 +72,8 @@ class Worker:
             return
         with tempfile.TemporaryDirectory(prefix="moot-trl-") as scratch:
             trainer = plan.make_trainer(self._arguments(plan.steps - self.start, scratch))
+            # Only now, or GRPO would take the restored adapter for the reference of its KL penalty.
+            self._restore(student)
             trainer.remove_callback(PrinterCallback)
             trainer.add_callback(_Steps(self, student, trainer, plan))
             trainer.train()
@@ -84,9 +83,15 @@ class Worker:
         if self.rank == 0:
             unset_hf_deepspeed_config()
             with tempfile.TemporaryDirectory(prefix="moot-model-") as folder:
-                self.load(lora, tags).save_merged(folder)
+                student = self.load(lora, tags)
+                self._restore(student)
+                student.save_merged(folder)
                 (self.job.stage / "model").remove()
                 (self.job.stage / "model").upload(folder)
+
+    def _restore(self, student: Student) -> None:
+        if checkpoint := Checkpoint.latest(self.job.stage, self.job.data):
+            student.restore(checkpoint.read_weights(self.job.stage))
 
     def _arguments(self, steps: int, scratch: str) -> dict[str, Any]:
         train = self.job.train
