@@ -1,0 +1,14 @@
+from .agent import Agent as Agent
+from .errors import InputError as InputError
+from .errors import MootError as MootError
+from .grading import is_correct as is_correct
+from .grading import read_answer as read_answer
+from .judge import Judge as Judge
+from .panel import Panel as Panel
+from .personas import Persona as Persona
+from .problem import Problem as Problem
+from .tasks import TaskSettings as TaskSettings
+from .tasks import load_problems as load_problems
+from .trace import Trace as Trace
+from .trace import Turn as Turn
+from .trace_text import render as render

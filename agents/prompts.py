@@ -62,4 +62,4 @@ def messages(
     if own:
         opening += [user(question), assistant(quote(own[-1].text) or "I have no answer yet.")]
     ask = "Weigh these replies, then answer again." if others else "Check your reply, then answer again."
-    return [*opening, user("\n\n".join(filter(None, [transcript(others), seen and ask, question])))]
+    return [*opening, user("\n\n".join(filter(None, [transcript(others), ask if seen else "", question])))]

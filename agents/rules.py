@@ -10,11 +10,11 @@ from .settings import Settings
 class Rules(Settings):
     protocol: str = "debate"
     """`debate`, `in_turn`, `sides`, or your own `module:function`."""
-    rounds: int = Field(2, ge=1, le=100)
+    rounds: int = Field(default=2, ge=1, le=100)
     """The most rounds, the first included."""
     peers: Literal["all", "ring", "star", "random", "none"] = "all"
     """Whose replies an agent reads. The hub of `star` is the first agent."""
-    peer_count: int = Field(1, ge=1)
+    peer_count: int = Field(default=1, ge=1)
     """How many peers `random` draws."""
     layout: Literal["shared", "classic"] = "shared"
     """`shared` gives all agents one transcript, so a prefix cache reads it once. `classic` is a chat each."""
@@ -23,7 +23,7 @@ class Rules(Settings):
     verdict: str = "majority"
     """`majority`, `plurality`, `supermajority`, `unanimity`, `ranked`, `approval`, `geometric_mean`,
     `median`, `judge`, or your own `module:function`."""
-    threshold: float = Field(2 / 3, gt=0.5, le=1)
+    threshold: float = Field(default=2 / 3, gt=0.5, le=1)
     """The share of agents that `supermajority` needs."""
     stop_early: bool = True
     """End a debate after a unanimous round."""

@@ -22,11 +22,11 @@ NAMED = ("arithmetic",)
 class TaskSettings(Settings):
     source: str = "arithmetic"
     """A task's name, or the path of a problem file."""
-    limit: Annotated[int | None, OPERATIONAL] = Field(None, ge=1)
+    limit: Annotated[int | None, OPERATIONAL] = Field(default=None, ge=1)
     """The most problems to take. The default is all of a file, or 1,000 generated ones."""
-    shape: str = Field("##+##*##+##-##*##", pattern=arithmetic.SHAPE)
+    shape: str = Field(default="##+##*##+##-##*##", pattern=arithmetic.SHAPE)
     """The difficulty of `arithmetic`: an expression with `#` for each digit."""
-    holdout: float = Field(0.2, gt=0, lt=1)
+    holdout: float = Field(default=0.2, gt=0, lt=1)
     """The share of a file that a run which trains keeps back for evaluation."""
 
     @model_validator(mode="before")

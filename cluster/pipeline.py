@@ -17,7 +17,7 @@ from ..runtime.progress import console
 from ..runtime.ray_session import keep_ray, ray_session
 from ..runtime.run import Run
 from ..runtime.shards import Shards
-from ..runtime.shared_storage import check_kept, check_shared
+from ..runtime.shared_storage import check_kept, check_shared, check_uploaded
 from ..studies.evaluation import Exam, evaluate
 from .recipe import STAGES, Recipe, StageName
 from .terminal import show_debate
@@ -54,6 +54,9 @@ class Pipeline:
         self.team = recipe.team()
         self.trains = "sft" in stages or run.find("sft") is not None
         self.failed: str | None = None
+        for task in (recipe.task, *recipe.eval.tasks):
+            if task.is_file:
+                check_uploaded(task.source)
         if "eval" in stages:
             for exam in self._exams():  # A fault in these must show before hours of training, not after.
                 if not sum(1 for _ in exam.problems()):

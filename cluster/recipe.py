@@ -19,9 +19,9 @@ STAGES: tuple[StageName, ...] = get_args(StageName)
 
 
 class Recipe(Settings):
-    stages: tuple[StageName, ...] = Field(STAGES, min_length=1)
+    stages: tuple[StageName, ...] = Field(default=STAGES, min_length=1)
     """The stages that `moot run` does."""
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32)
     """Seeds generated problems, ties, training, and sampling on the transformers engine."""
     student: str | None = None
     """The model to train. The default is `model.name`."""

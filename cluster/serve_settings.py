@@ -8,23 +8,23 @@ from ..agents.settings import Settings
 
 
 class ServeSettings(Settings):
-    host: str = Field("127.0.0.1", min_length=1)
+    host: str = Field(default="127.0.0.1", min_length=1)
     """The address to listen on. Any but loopback needs an API key."""
-    port: int = Field(8000, ge=1, le=65535)
+    port: int = Field(default=8000, ge=1, le=65535)
     """The port to listen on."""
-    replicas: int = Field(1, ge=1)
+    replicas: int = Field(default=1, ge=1)
     """Loaded copies of the model."""
     api_key_env: str = "MOOT_API_KEY"
     """The environment variable that holds the key which clients must send."""
-    max_tokens: int = Field(4096, ge=1)
+    max_tokens: int = Field(default=4096, ge=1)
     """The most tokens in one reply, and the default for a chat request that sets no limit."""
-    max_choices: int = Field(16, ge=1)
+    max_choices: int = Field(default=16, ge=1)
     """The most replies to one request: `n` times the number of prompts."""
-    max_strength: float = Field(20, gt=0)
+    max_strength: float = Field(default=20, gt=0)
     """The largest steering strength, in either direction."""
-    max_body_bytes: int = Field(2**20, ge=1)
+    max_body_bytes: int = Field(default=2**20, ge=1)
     """The largest request body."""
-    max_queued: int = Field(1024, ge=1)
+    max_queued: int = Field(default=1024, ge=1)
     """Requests that may wait for a busy replica. Further ones get a 503 at once."""
 
     @property

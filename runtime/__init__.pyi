@@ -1,0 +1,10 @@
+from .debates import hold_debate as hold_debate
+from .engine import Engine as Engine
+from .engine import Request as Request
+from .engines import open_engine as open_engine
+from .exports import debates_of as debates_of
+from .exports import export_debates as export_debates
+from .model_settings import ModelSettings as ModelSettings
+from .ray_session import ray_session as ray_session
+from .steering import Steering as Steering
+from .steering import Vector as Vector

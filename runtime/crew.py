@@ -15,7 +15,7 @@ from .actors import EngineActor, JudgeActor, PersonaActor, result, spawn
 from .engine import Unreachable
 from .model_settings import ModelSettings, PoolSettings
 from .pool import ActorPool, Member, Pool
-from .ray_session import cluster_can_grow, cluster_has_gpu
+from .ray_session import cluster_can_grow, cluster_has_gpu, node_cpus
 from .team import Team
 
 _DEBATES_PER_ACTOR = 256
@@ -63,9 +63,12 @@ class Crew:
             )
         gpus = _gpus(model, self._gpu)
         cpus = 0 if gpus else self._cpus
-        return ActorPool(
+        pool = ActorPool(
             model.name, slots, model.replicas, lambda _: spawn(EngineActor, model, cpus=cpus, gpus=gpus)
         )
+        if not gpus:  # A full batch takes minutes on a CPU, and a newcomer should see a debate sooner.
+            pool.opening = min(slots, 12)
+        return pool
 
     async def reserve(self, team: int) -> Room:
         """Wait until there is room for one more debate. Two tasks that called this could deadlock."""
@@ -119,9 +122,7 @@ def _check_gpus(models: Sequence[ModelSettings], gpu: bool) -> None:
 
 def _cpus_each(models: Sequence[ModelSettings]) -> float:
     """An equal share of a node's cores for each engine on a CPU. Ray gives it that many threads."""
-    nodes = [cpus for node in ray.nodes() if node["Alive"] and (cpus := node["Resources"].get("CPU", 0))] or [
-        1
-    ]
+    nodes = node_cpus()
     engines = sum(model.replicas.min for model in models) or 1
     share = min(nodes) / -(-engines // len(nodes))
     return floor(share) or floor(share * 100) / 100

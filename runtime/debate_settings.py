@@ -10,11 +10,11 @@ from .model_settings import ModelSettings, PoolSettings
 
 
 class Sampling(Settings):
-    temperature: float = Field(0.7, ge=0, le=2)
+    temperature: float = Field(default=0.7, ge=0, le=2)
     """0 always takes the likeliest token."""
-    top_p: float = Field(1.0, gt=0, le=1)
+    top_p: float = Field(default=1.0, gt=0, le=1)
     """Nucleus sampling."""
-    max_tokens: int = Field(512, ge=1)
+    max_tokens: int = Field(default=512, ge=1)
     """The longest reply."""
     stop: tuple[Annotated[str, Field(min_length=1)], ...] = ()
     """Strings that end a reply."""
@@ -52,19 +52,19 @@ class JudgeSettings(Settings):
 
 
 class DebateSettings(Rules):
-    agents: int = Field(3, ge=1, le=1000)
+    agents: int = Field(default=3, ge=1, le=1000)
     """How many agents. They are named `agent_1`, `agent_2` and so on."""
-    examples: int = Field(2, ge=0, le=16)
+    examples: int = Field(default=2, ge=0, le=16)
     """Worked examples for each persona, where the task has them (`arithmetic` does)."""
     sampling: Sampling = Sampling()
     """How agents sample."""
     score: bool = False
     """Have the judges score each finished debate. Its `score` is the mean of their judgements."""
-    samples: Annotated[int, OPERATIONAL] = Field(1, ge=1)
+    samples: Annotated[int, OPERATIONAL] = Field(default=1, ge=1)
     """How many times to debate each problem."""
-    max_tokens: Annotated[int | None, OPERATIONAL] = Field(None, ge=1)
+    max_tokens: Annotated[int | None, OPERATIONAL] = Field(default=None, ge=1)
     """Stop, resumably, before the stage has spent this many tokens in and out."""
-    max_cost: Annotated[float | None, OPERATIONAL] = Field(None, gt=0)
+    max_cost: Annotated[float | None, OPERATIONAL] = Field(default=None, gt=0)
     """The same for cost, at the models' prices."""
     persona_actors: Annotated[PoolSettings, OPERATIONAL] = PoolSettings(min=1, max=64)
     """Actors that play the personas, each for up to 256 debates at once."""

@@ -15,9 +15,9 @@ EngineKind = Literal["vllm", "openai", "transformers"]
 class PoolSettings(Settings):
     """A pool of actors grows from `min` to `max` while work is waiting, and shrinks back when idle."""
 
-    min: int = Field(1, ge=1)
+    min: int = Field(default=1, ge=1)
     """Actors to keep."""
-    max: int = Field(1, ge=1)
+    max: int = Field(default=1, ge=1)
     """The most actors to start."""
 
     @model_validator(mode="before")
@@ -39,7 +39,7 @@ def _listed(value: Any) -> Any:
 
 
 class ModelSettings(Settings):
-    name: str = Field("HuggingFaceTB/SmolLM2-360M-Instruct", min_length=1)
+    name: str = Field(default="HuggingFaceTB/SmolLM2-360M-Instruct", min_length=1)
     """A hub name, a model folder, or the name that the server at `url` knows."""
     engine: Annotated[Literal["auto", EngineKind], OPERATIONAL] = "auto"
     """`auto` is `openai` with a URL, `vllm` on a GPU, and `transformers` on a CPU."""
@@ -49,21 +49,21 @@ class ModelSettings(Settings):
     """The environment variable that holds the key for `url`."""
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     """`auto` is float32 on a CPU and the model's own type on a GPU."""
-    tensor_parallel: Annotated[int, OPERATIONAL] = Field(1, ge=1)
+    tensor_parallel: Annotated[int, OPERATIONAL] = Field(default=1, ge=1)
     """GPUs for each vLLM replica."""
-    gpu_share: Annotated[float, OPERATIONAL] = Field(1.0, gt=0, le=1)
+    gpu_share: Annotated[float, OPERATIONAL] = Field(default=1.0, gt=0, le=1)
     """The share of a GPU that a replica takes, so that small models can share one."""
     replicas: Annotated[PoolSettings, OPERATIONAL] = PoolSettings()
     """Loaded copies of the model: a number, or `{min, max}`."""
-    concurrency: Annotated[int | None, OPERATIONAL] = Field(None, ge=1)
+    concurrency: Annotated[int | None, OPERATIONAL] = Field(default=None, ge=1)
     """Requests in flight for each replica or URL. The default is 48 on transformers, otherwise 256."""
-    timeout: Annotated[float, OPERATIONAL] = Field(600, gt=0)
+    timeout: Annotated[float, OPERATIONAL] = Field(default=600, gt=0)
     """Seconds to wait for one reply from a URL."""
-    requests_per_minute: Annotated[float | None, OPERATIONAL] = Field(None, gt=0)
+    requests_per_minute: Annotated[float | None, OPERATIONAL] = Field(default=None, gt=0)
     """The most requests to send to each URL."""
-    prompt_price: Annotated[float, OPERATIONAL] = Field(0, ge=0)
+    prompt_price: Annotated[float, OPERATIONAL] = Field(default=0, ge=0)
     """The cost of a million prompt tokens, for `debate.max_cost`."""
-    completion_price: Annotated[float, OPERATIONAL] = Field(0, ge=0)
+    completion_price: Annotated[float, OPERATIONAL] = Field(default=0, ge=0)
     """The cost of a million generated tokens."""
     vllm: Annotated[dict[str, Any], OPERATIONAL] = {}
     """Further arguments for vLLM's engine, such as `max_model_len`."""

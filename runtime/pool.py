@@ -36,6 +36,8 @@ class Pool:
     def __init__(self, name: str, capacity: int, handles: Sequence[Any] = ()) -> None:
         self.name, self.capacity = name, capacity
         self.members = [Member(handle, ready=True) for handle in handles]
+        self.opening = capacity
+        """The capacity until the first load is given back."""
         self._changed = asyncio.Event()
         self._waited_at = 0.0
 
@@ -45,7 +47,7 @@ class Pool:
             now = time.monotonic()
             usable = [m for m in self.members if m.ready and not m.retiring and m.resting_until < now]
             member = min(usable, key=lambda m: m.load, default=None)
-            if member and (not member.load or member.load + load <= self.capacity):
+            if member and (not member.load or member.load + load <= self.opening):
                 member.load += load
                 return member
             if member:
@@ -57,6 +59,7 @@ class Pool:
 
     def release(self, member: Member, load: int = 1) -> None:
         member.load -= load
+        self.opening = self.capacity
         self._changed.set()
 
     def rest(self, member: Member, error: Unreachable) -> None:

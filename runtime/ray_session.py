@@ -140,6 +140,15 @@ def cluster_has_gpu() -> bool:
     return ray.cluster_resources().get("GPU", 0) > 0
 
 
+def node_cpus() -> list[float]:
+    """The cores of each node that lends any. A cluster with none yet is asked for one."""
+    import ray
+
+    return [cpus for node in ray.nodes() if node["Alive"] and (cpus := node["Resources"].get("CPU", 0))] or [
+        1
+    ]
+
+
 def cluster_can_grow() -> bool:
     """Whether waiting for resources makes sense. Nothing joins a private Ray."""
     return "RAY_ADDRESS" in os.environ

@@ -20,6 +20,19 @@ def check_kept(run: Folder) -> None:
         raise InputError(f"{run} is in the job's temporary working folder, which Ray deletes: {_FIX}.")
 
 
+def check_uploaded(file: str) -> None:
+    if (
+        is_in_job_folder(Path.cwd())
+        and is_in_job_folder(file)
+        and "://" not in file
+        and not Path(file).exists()
+    ):
+        raise InputError(
+            f"{file} is not in the job's working folder. Ray uploads nothing that .gitignore or .rayignore "
+            "lists: take it off the list, or put it on shared storage."
+        )
+
+
 def check_shared(run: Folder) -> None:
     """Have every node of the user's cluster look for the run. A private Ray has only this machine."""
     if not run.is_local or "RAY_ADDRESS" not in os.environ:

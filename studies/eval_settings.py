@@ -12,13 +12,13 @@ Method = Literal["single", "vote", "debate", "sft", "internalized"]
 
 
 class EvalSettings(Settings):
-    methods: tuple[Method, ...] | None = Field(None, min_length=1)
+    methods: tuple[Method, ...] | None = Field(default=None, min_length=1)
     """What to compare. The default is `single`, `debate` and each trained model that the run has."""
     tasks: tuple[TaskSettings, ...] = ()
     """Further tasks, evaluated after the held-out problems of `[task]`."""
-    limit: int = Field(200, ge=1)
+    limit: int = Field(default=200, ge=1)
     """The most problems from `[task]`, and from each further task that sets no limit of its own."""
-    samples: int = Field(1, ge=1)
+    samples: int = Field(default=1, ge=1)
     """How many times each method tries each problem."""
     trained: Sampling | None = None
     """How trained models sample: keys that differ from `[debate.sampling]`. Their default token limit is

@@ -12,7 +12,7 @@ from ..agents.trace import Trace
 from ..agents.trace_text import agent_tag, defuse
 from ..runtime.folder import Folder
 from ..runtime.model_files import local_model
-from ..runtime.ray_session import cluster_has_gpu, ray_session
+from ..runtime.ray_session import cluster_has_gpu, node_cpus, ray_session
 from ..runtime.steering import Vector
 from ..runtime.tokens import as_text, encode_chat
 from ..runtime.vector_files import save_vector
@@ -33,8 +33,7 @@ def extract_vectors(
         from ..runtime.actors import result
         from ..runtime.debates import wait_for
 
-        cpus = min(node["Resources"].get("CPU") or np.inf for node in ray.nodes() if node["Alive"])
-        resources = {"num_gpus": 1} if cluster_has_gpu() else {"num_cpus": cpus if np.isfinite(cpus) else 1}
+        resources: dict[str, Any] = {"num_gpus": 1} if cluster_has_gpu() else {"num_cpus": min(node_cpus())}
         # max_calls ends the worker afterwards, which frees the model's memory.
         task = ray.remote(max_calls=1, **resources)(agent_vectors)
         vectors, base = wait_for(result(task.remote(debates, model, settings)))

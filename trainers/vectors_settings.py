@@ -8,9 +8,9 @@ from ..agents.settings import Settings
 
 
 class VectorSettings(Settings):
-    debates: int = Field(500, ge=1)
+    debates: int = Field(default=500, ge=1)
     """The most debates to read."""
-    layer: int | None = Field(None, ge=0)
+    layer: int | None = Field(default=None, ge=0)
     """The decoder layer, from 0. The default is the middle one."""
     pooling: Literal["mean", "last"] = "mean"
     """Whether a reply is read as the mean over its tokens, or at its last token."""

@@ -54,7 +54,9 @@ def _run(
     from ..pipeline import run_recipe
     from ..terminal import results
 
-    runs = [Run(url) for url in (out, start_from) if url]
+    # Flags that name what to debate are a recipe of their own: a pilot's --limit must not outlive it.
+    restated = (flags.problems or flags.model) and stages in ((), ("debate",))
+    runs = [Run(url) for url in (out, start_from) if url and not restated]
     stored = next((run.read_json("recipe.json") for run in runs if run.exists("recipe.json")), None)
     done = run_recipe(flags.apply(source or stored), out, stages, start_from)
     stage, summary = list(done.items())[-1]

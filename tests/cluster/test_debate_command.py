@@ -168,7 +168,8 @@ def test_own_functions_beside_a_recipe_run_in_the_actors(debate, tmp_path):
     (tmp_path / "own_rules.py").write_text(
         "import own_words\n"
         "async def solo(problem, panel):\n"
-        "    return await panel.decide(problem, [await panel.agents[1].speak(problem, note=own_words.NOTE)])\n"
+        "    turn = await panel.agents[1].speak(problem, note=own_words.NOTE)\n"
+        "    return await panel.decide(problem, [turn])\n"
         "def doubled(problem, turns, panel):\n"
         "    return 2 * int(turns[0].answer)\n"
         "def strict(problem, reply):\n"

@@ -32,7 +32,7 @@ def solve(body):
 
 
 class Server:
-    """Answers with what `behave(body)` gives: text, a JSON body, a response, or None to drop the connection."""
+    """Answers with `behave(body)`: text, a JSON body, a response, or None to drop the connection."""
 
     def __init__(self, behave=solve, delay=0.0, port=0):
         self.behave, self.delay, self._port = behave, delay, port

@@ -1,0 +1,109 @@
+"""A Ray cluster of several nodes on this machine, as private as Moot's own, held by a process of its own."""
+
+import os
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from moot.runtime.ray_session import private_environment
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+class Nodes:
+    def __init__(self, home, cpus=(1, 1), jobs=False):
+        self.home, self._cpus, self._port = Path(home), cpus, free_port() if jobs else 0
+
+    def __enter__(self):
+        self.environment = os.environ | private_environment(self.home)
+        self.environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        self._holder = subprocess.Popen(
+            [sys.executable, __file__, str(self._port), str(self._cpus[0])],
+            env=self.environment,
+            cwd=self.home,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        try:
+            self.address = self._ask("address")
+            self.workers = [self.add(cpus) for cpus in self._cpus[1:]]
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        started = self.processes()
+        self._holder.stdin.close()
+        with suppress(subprocess.TimeoutExpired):
+            self._holder.wait(30)
+        for process in started:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+
+    def processes(self):
+        holder = psutil.Process(self._holder.pid)
+        return [holder, *holder.children(recursive=True)]
+
+    def actors(self, name):
+        found = []
+        for process in self.processes():
+            with suppress(psutil.Error):
+                if " ".join(process.cmdline()).startswith(f"ray::{name}"):
+                    found.append(process)
+        return found
+
+    def add(self, cpus=1):
+        return self._ask(f"add {cpus}")
+
+    def kill(self, node):
+        self._ask(f"kill {node}")
+
+    def submit(self, *command, options=()):
+        """Run `ray job submit` to its end."""
+        address = ["--address", f"http://127.0.0.1:{self._port}"]
+        return subprocess.run(
+            ["ray", "job", "submit", *address, *options, "--", *map(str, command)],
+            env=self.environment,
+            cwd=self.home,
+            capture_output=True,
+            text=True,
+            timeout=800,
+        )
+
+    def _ask(self, line):
+        print(line, file=self._holder.stdin, flush=True)
+        return next(line for line in self._holder.stdout if line.startswith("= "))[2:].strip()
+
+
+def _hold(port, cpus):
+    from ray.cluster_utils import Cluster
+
+    node = {"object_store_memory": 200 * 2**20, "node_ip_address": "127.0.0.1"}
+    head = {"num_cpus": cpus, "include_dashboard": bool(port), "dashboard_port": port, **node}
+    cluster, nodes = Cluster(initialize_head=True, head_node_args=head), []
+    try:
+        for line in sys.stdin:
+            match line.split():
+                case ["add", count]:
+                    nodes.append(cluster.add_node(num_cpus=int(count), dashboard_agent_listen_port=0, **node))
+                    print("=", len(nodes) - 1, flush=True)
+                case ["kill", index]:
+                    cluster.remove_node(nodes[int(index)], allow_graceful=False)
+                    print("= killed", flush=True)
+                case _:
+                    print("=", cluster.address, flush=True)
+    finally:
+        cluster.shutdown()
+
+
+if __name__ == "__main__":
+    _hold(*map(int, sys.argv[1:]))
