@@ -1,0 +1,58 @@
+"""`moot debate` on GSM8K questions and real weights, with vLLM in a Ray actor and behind a URL."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from moot.runtime.model_files import local_model
+from support.models import SMALL
+from support.vllm_endpoint import background, free_port
+
+GSM8K = Path(__file__).resolve().parents[3] / "shared/data/gsm8k/test.jsonl"
+pytestmark = pytest.mark.skipif(not GSM8K.exists(), reason="GSM8K is not in ../shared/data")
+
+
+def moot(*arguments):
+    command = [Path(sys.executable).with_name("moot"), *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=400, check=False)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def check_debates(out, *flags):
+    short = ["--limit", "2", "--set", "debate.sampling.max_tokens=32"]
+    moot("debate", "--problems", GSM8K, "--model", SMALL, *short, *flags, "--out", out)
+    assert list(out.glob("debate/traces/*.parquet"))
+    debates = [json.loads(line) for line in moot("export", out).splitlines()]
+    questions = {json.loads(line)["question"] for line in GSM8K.read_text().splitlines()}
+    assert len({debate["question"] for debate in debates} & questions) == len(debates) == 2
+    for debate in debates:
+        assert len(debate["turns"]) in (3, 6)
+        for turn in debate["turns"]:
+            assert turn["text"].strip()
+            assert 0 < turn["completion_tokens"] <= 32 < turn["prompt_tokens"]
+
+
+def test_in_a_ray_actor(tmp_path):
+    check_debates(tmp_path / "run", "--set", "model.engine=vllm")
+
+
+def test_through_a_url(tmp_path):
+    port = free_port()
+    command = [sys.executable, "-m", "vllm.entrypoints.openai.api_server", "--model", local_model(SMALL)]
+    command += (
+        f"--served-model-name {SMALL} --host 127.0.0.1 --port {port} --dtype float32 --enforce-eager".split()
+    )
+    environment = os.environ | {
+        "VLLM_CPU_KVCACHE_SPACE": "1",
+        "VLLM_HOST_IP": "127.0.0.1",
+        "VLLM_NO_USAGE_STATS": "1",
+        "GLOO_SOCKET_IFNAME": "lo",
+    }
+    with background(command, tmp_path / "log", "Application startup complete", env=environment):
+        check_debates(tmp_path / "run", "--url", f"http://127.0.0.1:{port}/v1")
+    assert '"POST /v1/chat/completions HTTP/1.1" 200' in (tmp_path / "log").read_text()
