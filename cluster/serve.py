@@ -1,11 +1,12 @@
 """`moot serve`: deploy the endpoint on Ray Serve, and take it down again on Ctrl-C."""
 
+import io
 import logging
 import os
 import re
 import socket
 import threading
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 
 from ..agents.errors import InputError, MootError
 from ..runtime.folder import Folder
@@ -43,12 +44,15 @@ def serve(model: ModelSettings, vectors: Folder | None, settings: ServeSettings,
         try:
             ray_serve.run(app, name="moot")
         except RuntimeError as error:
-            raise _cause(error) from error
+            applications = ray_serve.status().applications.values()
+            reports = [part.message for each in applications for part in each.deployments.values()]
+            raise _cause("\n".join([str(error), *reports])) from error
         console.print(f"Serving '{name}' at {settings.base_url} (steering: {', '.join(loaded) or 'none'})")
         with suppress(KeyboardInterrupt):
             threading.Event().wait()
     finally:
-        ray_serve.shutdown()
+        with redirect_stdout(io.StringIO()):  # Ray reports the end of Serve's own controller as a failure.
+            ray_serve.shutdown()
 
 
 def _key(settings: ServeSettings) -> bytes | None:
@@ -72,9 +76,9 @@ def _check_address(settings: ServeSettings) -> None:
             ) from None
 
 
-def _cause(error: RuntimeError) -> MootError:
+def _cause(report: str) -> MootError:
     """Serve reports a replica's failure only as the text of its traceback."""
-    if explained := re.findall(r"errors\.(InputError|MootError): (.+)", str(error)):
+    if explained := re.findall(r"errors\.(InputError|MootError): (.+)", report):
         kind, message = explained[-1]
         return (InputError if kind == "InputError" else MootError)(message)
-    return MootError(f"The endpoint did not start: {error}")
+    return MootError(f"The endpoint did not start: {report}")

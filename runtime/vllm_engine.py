@@ -67,8 +67,7 @@ def engine_arguments(path: str, model: ModelSettings, steerable: bool, cpu: bool
 
 class VllmEngine:
     def __init__(self, llm: Any, tokenizer: Any, steerable: bool) -> None:
-        self.llm: Any = llm
-        self.tokenizer, self.steerable = tokenizer, steerable
+        self.llm, self.tokenizer, self.steerable = llm, tokenizer, steerable
         self.config = llm.model_config.hf_config
 
     @classmethod
@@ -169,9 +168,8 @@ class VllmEngine:
         await self.llm.check_health()
 
     async def close(self) -> None:
-        if self.llm:
-            self.llm.shutdown()
-            self.llm = None  # Its finalizer prints a traceback if it is left to run at exit.
+        self.llm.shutdown()
+        self.llm.shutdown = lambda: None  # Its finalizer calls this again at exit, and prints a traceback.
 
     async def _outputs(
         self, prompt: Sequence[int], plan: Plan | None, **sampling: Any

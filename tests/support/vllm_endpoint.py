@@ -1,6 +1,7 @@
 """The endpoint in a process of its own, and what it must do on either engine."""
 
 import asyncio
+import os
 import signal
 import socket
 import subprocess
@@ -43,10 +44,12 @@ def free_port():
 
 
 @contextmanager
-def background(command, log, ready, **options):
+def background(command, log, ready, **variables):
     """Run a server until the block ends, entering it once the server's log holds `ready`."""
+    # vLLM then keeps its worker in the engine's process, as it does on one GPU, and starts sooner.
+    environment = os.environ | {"VLLM_ENABLE_V1_MULTIPROCESSING": "0"} | variables
     with log.open("w") as output:
-        process = psutil.Popen(command, stdout=output, stderr=subprocess.STDOUT, **options)
+        process = psutil.Popen(command, stdout=output, stderr=subprocess.STDOUT, env=environment)
     try:
         deadline = time.monotonic() + 300
         while ready not in log.read_text():

@@ -1,7 +1,6 @@
 """`moot debate` on GSM8K questions and real weights, with vLLM in a Ray actor and behind a URL."""
 
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -47,12 +46,12 @@ def test_through_a_url(tmp_path):
     command += (
         f"--served-model-name {SMALL} --host 127.0.0.1 --port {port} --dtype float32 --enforce-eager".split()
     )
-    environment = os.environ | {
+    variables = {
         "VLLM_CPU_KVCACHE_SPACE": "1",
         "VLLM_HOST_IP": "127.0.0.1",
         "VLLM_NO_USAGE_STATS": "1",
         "GLOO_SOCKET_IFNAME": "lo",
     }
-    with background(command, tmp_path / "log", "Application startup complete", env=environment):
+    with background(command, tmp_path / "log", "Application startup complete", **variables):
         check_debates(tmp_path / "run", "--url", f"http://127.0.0.1:{port}/v1")
     assert '"POST /v1/chat/completions HTTP/1.1" 200' in (tmp_path / "log").read_text()
