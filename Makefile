@@ -10,7 +10,7 @@ install: .venv/.installed
 
 test: .venv/.dev .venv-vllm/.installed
 	$(BIN)/pytest -q
-	.venv-vllm/bin/pytest -q tests/vllm
+	.venv-vllm/bin/pytest -q tests/real_vllm
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -22,11 +22,11 @@ lint: .venv/.dev
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Moot needs Python 3.11 or newer: set PYTHON.")'
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet -c constraints.txt torch uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python -c constraints.txt -e .
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt -e .
 	touch $@
 
 .venv/.dev: .venv/.installed
-	$(BIN)/uv pip install --quiet --python $(BIN)/python -c constraints.txt -e '.[dev,s3]'
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt -e '.[dev,s3]'
 	touch $@
 
 include Makefile.vllm

@@ -84,7 +84,7 @@ def _joined(address: str) -> Iterator[None]:
     import ray
 
     try:
-        ray.init(address, logging_level=logging.WARNING)
+        ray.init(address, logging_level=logging.WARNING, log_to_driver=bool(os.environ.get("MOOT_DEBUG")))
     except ConnectionError:
         raise InputError(f"No Ray cluster answers at {address}: start it, or unset RAY_ADDRESS.") from None
     try:

@@ -23,7 +23,9 @@ def test_a_short_text_reads_the_same_beside_a_long_one(tiny_model, pooling):
 def test_a_vector_is_own_reply_minus_the_others_after_the_same_tag(tiny_model):
     texts = ["aaa", "b", "cc cc"]
     turns = tuple(Turn(1, f"agent_{i + 1}", "m", text, "5", persona="plain") for i, text in enumerate(texts))
-    vectors, base = agent_vectors([Trace(SUM, turns, "5", True)], tiny_model, VectorSettings(layer=0))
+    vectors, base = agent_vectors(
+        [Trace(SUM, turns, "5", True)], tiny_model, VectorSettings(layer=0, tuning_steps=0)
+    )
 
     model, tokenizer = load_model(tiny_model)
     context = encode_chat(tokenizer, [user(SUM.text)]) + tokenizer.encode("<|Agent 2 Solution|>:")

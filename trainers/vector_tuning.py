@@ -1,0 +1,51 @@
+"""Tuning a steering vector until it does what it is for. Shapes: B texts, T tokens, D width, V vocabulary."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+from torch.nn.utils.rnn import pad_sequence
+
+from ..runtime.hooks import decoder_layers
+
+_BATCH = 2
+_FIRST_STEP = 0.3
+"""How far the first step moves a vector, as a share of its length."""
+
+
+def tune(
+    model: Any, layer: int, start_D: Tensor, texts: Sequence[tuple[list[int], list[int]]], steps: int
+) -> Tensor:
+    """Move a vector so that, added at a strength of 1, it makes each reply likelier after its prompt."""
+    model.requires_grad_(False)
+    vector_D = start_D.to(model.device, copy=True).requires_grad_()
+    optimizer = torch.optim.Adam([vector_D], lr=_FIRST_STEP * float(start_D.norm()) / len(start_D) ** 0.5)
+    decay = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0.2, steps)
+    for step in range(steps):
+        batch = [texts[(step * _BATCH + offset) % len(texts)] for offset in range(_BATCH)]
+        optimizer.zero_grad()
+        _steered_loss(model, layer, vector_D, batch).backward()
+        optimizer.step()
+        decay.step()
+    return vector_D.detach().cpu()
+
+
+def _steered_loss(
+    model: Any, layer: int, vector_D: Tensor, batch: Sequence[tuple[list[int], list[int]]]
+) -> Tensor:
+    tokens_BT = pad_sequence([torch.tensor(prompt + reply) for prompt, reply in batch], batch_first=True)
+    # As in serving, steering starts at the prompt's last token: each steered position predicts the reply.
+    steered_BT = torch.zeros_like(tokens_BT[:, 1:], dtype=torch.bool)
+    for row, (prompt, reply) in enumerate(batch):
+        steered_BT[row, len(prompt) - 1 : len(prompt) + len(reply) - 1] = True
+    tokens_BT, steered_BT = tokens_BT.to(model.device), steered_BT.to(model.device)
+
+    def add(_layer: Any, _inputs: Any, output: Any) -> None:
+        hidden_BTD = output[0] if isinstance(output, tuple) else output
+        hidden_BTD += (steered_BT[..., None] * vector_D).to(hidden_BTD.dtype)
+
+    with decoder_layers(model)[layer].register_forward_hook(add):
+        logits_BTV = model(input_ids=tokens_BT[:, :-1], use_cache=False).logits
+    return cross_entropy(logits_BTV[steered_BT].float(), tokens_BT[:, 1:][steered_BT])
