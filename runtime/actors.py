@@ -1,16 +1,17 @@
 """The Ray actors. None holds anything that a new one could not rebuild, so any may die."""
 
 import asyncio
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import ray
-from ray.exceptions import RayTaskError
+from ray.exceptions import RayError, RayTaskError
 
 from ..agents.chat import Reply
 from ..agents.problem import Problem
 from ..agents.trace import Trace
-from .engine import Engine, OnText, Request
+from .engine import Engine, EngineLost, OnText, Request
 from .engines import open_engine
 from .model_settings import ModelSettings
 from .team import Team
@@ -49,7 +50,16 @@ class EngineActor(Actor):
         self.engine = await open_engine(self.model, api_key=self.api_key)
 
     async def generate(self, request: Request) -> Reply:
-        return await self.engine.generate(request)
+        try:
+            return await self.engine.generate(request)
+        except Exception:
+            # vLLM's processes can die under a living actor, which would then fail every request.
+            if check_health := getattr(self.engine, "check_health", None):
+                try:
+                    await check_health()
+                except Exception:
+                    os._exit(1)
+            raise
 
     async def close(self) -> None:
         await self.engine.close()
@@ -60,7 +70,10 @@ class RemoteEngine:
         self.actor = actor
 
     async def generate(self, request: Request, on_text: OnText | None = None) -> Reply:
-        reply = await result(self.actor.generate.remote(request))
+        try:
+            reply = await result(self.actor.generate.remote(request))
+        except RayError as error:
+            raise EngineLost(f"An engine actor was lost ({type(error).__name__}).") from None
         if on_text:
             on_text(reply.text)
         return reply

@@ -41,6 +41,7 @@ class Crew:
         self._gpu, self._cpus = gpu, _cpus_each(embedded)
         _check_gpus(embedded, gpu)
         self.engines = {key: self._engine_pool(model) for key, model in models.items()}
+        self._answered = False
         settings = self.teams[0].settings
         self.personas = self._team_pool("the personas", PersonaActor, settings.persona_actors)
         self.judges = self._team_pool("the judges", JudgeActor, settings.judge_actors)
@@ -49,7 +50,12 @@ class Crew:
             self.pools.append(self.judges)
 
     def _team_pool(self, name: str, actor: type[PersonaActor | JudgeActor], bounds: PoolSettings) -> Pool:
-        return ActorPool(name, _DEBATES_PER_ACTOR, bounds, lambda _: spawn(actor, self.teams, self._keys))
+        def start(number: int) -> object:
+            # The first ask for nothing, so that they always fit. Later ones make an autoscaler add nodes.
+            cpus = 0.25 if number >= bounds.min and cluster_can_grow() else 0
+            return spawn(actor, self.teams, self._keys, cpus=cpus)
+
+        return ActorPool(name, _DEBATES_PER_ACTOR, bounds, start)
 
     def _engine_pool(self, model: ModelSettings) -> Pool:
         slots = model.slots(model.engine_kind(self._gpu))
@@ -80,6 +86,7 @@ class Crew:
         replicas = {key: member.handle for key, member in room.replicas.items()}
         try:
             trace = await result(room.persona.handle.debate.remote(room.team, problem, sample, replicas))
+            self._answered = True
             if not self.teams[room.team].settings.score:
                 return trace
             judge = await self.judges.acquire()
@@ -90,7 +97,9 @@ class Crew:
         except Unreachable as error:
             for key, member in room.replicas.items():
                 if not isinstance(member.handle, str) or str(error).startswith(f"{member.handle} "):
-                    self.engines[key].rest(member, error)
+                    # A server that has answered before may be restarting. One that never has is a mistake.
+                    if not self.engines[key].rest(member) and not self._answered:
+                        raise InputError(f"{error} Check the URL, and that the server is up.") from None
             raise
         finally:
             self.personas.release(room.persona)

@@ -13,7 +13,11 @@ class RequestError(MootError):
     """This request cannot succeed as it stands, though others can: a prompt longer than the context, say."""
 
 
-class Unreachable(MootError):
+class EngineLost(MootError):
+    """The engine went away through no fault of the request, so the debate is worth replaying."""
+
+
+class Unreachable(EngineLost):
     """The server does not answer at all, so another should get the request."""
 
 

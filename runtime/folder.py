@@ -1,6 +1,7 @@
 """The run folder: one subfolder for each stage, local or at any fsspec URL."""
 
 import json
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
@@ -34,7 +35,10 @@ class Folder:
 
     def exists(self, name: str = "") -> bool:
         self.fs.invalidate_cache()
-        return self.fs.exists(f"{self.path}/{name}")
+        try:
+            return self.fs.exists(f"{self.path}/{name}")
+        except Exception as error:  # Every use of a store starts here, and each store has errors of its own.
+            raise InputError(f"Cannot reach {self} ({error}): check its address and credentials.") from None
 
     def names(self) -> list[str]:
         """What is directly inside, without the hidden files of unfinished writes."""
@@ -53,7 +57,10 @@ class Folder:
         target.parent.mkdir(parents=True, exist_ok=True)
         partial = target.with_name(f".{uuid4().hex}")
         try:
-            partial.write_bytes(data)
+            with partial.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())  # Or a power cut could leave the final name on an empty file.
             partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)

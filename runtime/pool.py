@@ -12,13 +12,12 @@ from ray.exceptions import RayActorError, RayError
 
 from ..agents.errors import MootError
 from .actors import result
-from .engine import Unreachable
 from .model_settings import PoolSettings
 from .progress import console
 
 GROW_AFTER = 2.0
 SHRINK_AFTER = 30.0
-_REST = 30.0
+_REST = 20.0
 
 
 @dataclass(eq=False)
@@ -62,11 +61,10 @@ class Pool:
         self.opening = self.capacity
         self._changed.set()
 
-    def rest(self, member: Member, error: Unreachable) -> None:
-        """Leave a server that does not answer alone for a while. With no other left, the run stops."""
+    def rest(self, member: Member) -> bool:
+        """Leave a server that does not answer alone for a while. Returns whether any other is left."""
         member.resting_until = time.monotonic() + _REST
-        if all(m.resting_until > time.monotonic() for m in self.members):
-            raise MootError(f"{error} Check that the server is up, then run again to resume.")
+        return any(other.resting_until < time.monotonic() for other in self.members)
 
     async def tend(self) -> None:
         """Runs for as long as the pool is in use."""

@@ -14,7 +14,7 @@ from ..agents.problem import Problem
 from ..agents.trace import Trace
 from .crew import Crew, Room
 from .docket import Docket
-from .engine import RequestError, Unreachable
+from .engine import EngineLost, RequestError
 from .progress import Progress, console
 from .shards import Shards
 
@@ -114,7 +114,7 @@ class Scheduler:
             raise
         except Exception as error:
             case.attempts += 1
-            if isinstance(error, RayError | Unreachable) and case.attempts < _ATTEMPTS:
+            if isinstance(error, RayError | EngineLost) and case.attempts < _ATTEMPTS:
                 self._debates.inc(tags={"outcome": "replayed"})
                 await asyncio.sleep(0.25 * case.attempts)  # Time for the pool to notice who died.
                 self._again.append(case)

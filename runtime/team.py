@@ -23,7 +23,7 @@ from ..agents.trace import Trace, Turn
 from ..agents.trace_text import voices
 from ..agents.verdicts import VERDICTS
 from .debate_settings import AgentSettings, DebateSettings, JudgeSettings, Sampling
-from .engine import Engine, Request
+from .engine import Engine, EngineLost, Request
 from .model_settings import ModelSettings
 
 Engines = Mapping[str, Engine]
@@ -152,7 +152,9 @@ class Team:
             *(seat.judge(engines, seed, log).score(trace.problem, reply) for seat in self.judges),
             return_exceptions=True,
         )
-        if refused := next((error for error in judgements if isinstance(error, InputError)), None):
+        if refused := next(
+            (error for error in judgements if isinstance(error, InputError | EngineLost)), None
+        ):
             raise refused
         scores = [score for score in judgements if isinstance(score, float)]
         return replace(trace, turns=tuple(log), score=fmean(scores) if scores else None)
