@@ -2,6 +2,7 @@
 
 from asyncio import gather
 
+from .adaptive import adaptive
 from .panel import Panel, Protocol
 from .problem import Problem
 from .trace import Turn
@@ -45,4 +46,4 @@ async def sides(problem: Problem, panel: Panel) -> str | None:
     return await panel.decide(problem, heard[-len(panel.agents) :])
 
 
-PROTOCOLS: dict[str, Protocol] = {"debate": debate, "in_turn": in_turn, "sides": sides}
+PROTOCOLS: dict[str, Protocol] = {"debate": debate, "in_turn": in_turn, "sides": sides, "adaptive": adaptive}

@@ -9,7 +9,7 @@ from .settings import Settings
 
 class Rules(Settings):
     protocol: str = "debate"
-    """`debate`, `in_turn`, `sides`, or your own `module:function`."""
+    """`debate`, `in_turn`, `sides`, `adaptive`, or your own `module:function`."""
     rounds: int = Field(default=2, ge=1, le=100)
     """The most rounds, the first included."""
     peers: Literal["all", "ring", "star", "random", "none"] = "all"
@@ -25,5 +25,7 @@ class Rules(Settings):
     `median`, `judge`, or your own `module:function`."""
     threshold: float = Field(default=2 / 3, gt=0.5, le=1)
     """The share of agents that `supermajority` needs."""
+    lead: int = Field(default=4, ge=1)
+    """How many votes ahead an answer must be for the `adaptive` protocol to stop asking."""
     stop_early: bool = True
     """End a debate after a unanimous round."""

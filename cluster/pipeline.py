@@ -111,6 +111,12 @@ class Pipeline:
     def eval(self) -> list[Results]:
         return evaluate(self.run, self.team, self._exams(), self.recipe.eval)
 
+    def scaling(self) -> Results:
+        from ..studies.team.scaling import run_scaling
+
+        task = self.recipe.task
+        return run_scaling(self.run, self.team, self._problems(task), task.identity(), self.recipe.scaling)
+
     def _once(self, name: str, identity: Results, work: Callable[[Stage], Results]) -> Results:
         identity = identity | {"seed": self.recipe.seed}
         if result := self._borrowed(name, identity):

@@ -10,16 +10,17 @@ from ..runtime.debate_settings import AgentSettings, DebateSettings, JudgeSettin
 from ..runtime.model_settings import ModelSettings
 from ..runtime.team import Team, make_team
 from ..studies.eval_settings import EvalSettings
+from ..studies.team.settings import ScalingSettings
 from ..trainers.settings import GrpoSettings, SftSettings, TrainSettings
 from ..trainers.vectors_settings import VectorSettings
 from .serve_settings import ServeSettings
 
-StageName = Literal["debate", "sft", "grpo", "vectors", "eval"]
+StageName = Literal["debate", "sft", "grpo", "vectors", "eval", "scaling"]
 STAGES: tuple[StageName, ...] = get_args(StageName)
 
 
 class Recipe(Settings):
-    stages: tuple[StageName, ...] = Field(default=STAGES, min_length=1)
+    stages: tuple[StageName, ...] = Field(default=("debate", "sft", "grpo", "vectors", "eval"), min_length=1)
     """The stages that `moot run` does."""
     seed: int = Field(default=0, ge=0, lt=2**32)
     """Seeds generated problems, ties, training, and sampling on the transformers engine."""
@@ -45,6 +46,8 @@ class Recipe(Settings):
     """Agent vectors."""
     eval: EvalSettings = EvalSettings()
     """The comparison of methods."""
+    scaling: ScalingSettings = ScalingSettings()
+    """The team-size study."""
     serve: ServeSettings = ServeSettings()
     """The endpoint."""
 

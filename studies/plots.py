@@ -1,0 +1,85 @@
+"""Charts, as matplotlib figures that need no display."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter, StrMethodFormatter
+
+from ..agents.errors import InputError
+
+Row = dict[str, Any]
+FORMATS = (".svg", ".png", ".pdf")
+
+
+def curve(axes: Axes, x: Sequence[float], rows: Sequence[Row], name: str, label: str, **style: Any) -> None:
+    """A figure of each row, with its interval as a band."""
+    (line,) = axes.plot(x, [row[name] for row in rows], label=label, **style)
+    low, high = zip(*(row[f"{name}_interval"] or [row[name]] * 2 for row in rows), strict=True)
+    axes.fill_between(x, low, high, color=line.get_color(), alpha=0.12, linewidth=0)
+
+
+def team_figure(found: Row) -> Figure:
+    """Accuracy against size and against cost, from what `study_team` found."""
+    figure = Figure(figsize=(9, 3.6), layout="constrained")
+    by_size, by_cost = figure.subplots(1, 2)
+    _against_size(by_size, found)
+    _against_cost(by_cost, found)
+    for axes in (by_size, by_cost):
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.legend(frameon=False, fontsize="small")
+    by_size.set_ylabel("within a factor of ten" if "estimates" in found else "accuracy")
+    return figure
+
+
+def _against_size(axes: Axes, found: Row) -> None:
+    rows = found["sizes"]
+    sizes = [row["n"] for row in rows]
+    curve(axes, sizes, rows, "vote", found["combined_by"].replace("_", " "), marker=".")
+    curve(axes, sizes, rows, "pass_at_n", "pass@N", marker=".")
+    if forecast := found.get("pilot"):
+        predicted = [(row["n"], row["predicted"]) for row in forecast["sizes"]]
+        axes.plot(*zip(*predicted, strict=True), "k--", linewidth=1, label="predicted from five replies")
+    if len(found["members"]) > 1:
+        axes.axhline(max(found["members"].values()), color="grey", linestyle=":", label="best member")
+    axes.set_xlabel("team size")
+    axes.locator_params(axis="x", integer=True)
+
+
+def _against_cost(axes: Axes, found: Row) -> None:
+    unit, rows = found["tokens_per_reply"] or 1, found["sizes"]
+    curve(axes, [row["n"] * unit for row in rows], rows, "vote", "one round", marker=".")
+    if ahead := found.get("advice", {}).get("sizes", [])[len(rows) - 1 :]:
+        label = "predicted" if len(ahead) > 1 else ""
+        curve(axes, [row["n"] * unit for row in ahead], ahead, "accuracy", label, color="C0", linestyle="--")
+    points = defaultdict(list)
+    for row in found.get("adaptive", []):
+        points["adaptive, by lead"].append((row["samples"] * unit, row["accuracy"]))
+    for row in found.get("arms", []):
+        label = row["method"].replace("_", " ") + f", round {row['round']}" * (row["round"] > 1)
+        points[label].append((row["tokens"], row["accuracy"]))
+    for colour, (label, pairs) in enumerate(points.items(), 2):
+        axes.plot(*zip(*pairs, strict=True), "o-", color=f"C{colour}", markersize=4, linewidth=1, label=label)
+    axes.set(xscale="log", xlabel="tokens an item" if found["tokens_per_reply"] else "replies an item")
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    axes.xaxis.set_minor_formatter(NullFormatter())
+
+
+def check_picture(path: Path) -> None:
+    if path.suffix.lower() not in FORMATS:
+        raise InputError(f"Cannot draw {path}: its name must end in {', '.join(FORMATS)}.")
+    if not path.parent.is_dir():
+        raise InputError(f"Cannot draw {path}: there is no folder {path.parent}.")
+
+
+def save(figure: Figure, path: Path) -> None:
+    check_picture(path)
+    # Text stays text, which keeps an SVG small, and fixed ids keep it the same from run to run.
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "moot"}):
+        figure.savefig(path, metadata={"Date": None} if path.suffix.lower() == ".svg" else None)

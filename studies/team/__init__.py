@@ -1,0 +1,1 @@
+"""When a larger team helps, and how large a team is worth paying for."""

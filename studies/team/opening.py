@@ -1,0 +1,38 @@
+"""Debates whose first round was drawn earlier, so that teams of every size can share one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ...agents.agent import Agent
+from ...agents.panel import Panel
+from ...agents.problem import Problem
+from ...agents.protocols import debate
+from ...agents.trace import Turn
+from ...agents.verdicts import geometric_mean, plurality
+
+
+@dataclass(frozen=True, slots=True)
+class Opened(Problem):
+    """A problem that travels with its first round."""
+
+    opening: tuple[Turn, ...] = ()
+
+
+class _Recalling(Agent):
+    async def speak(
+        self, problem: Problem, round: int = 1, seen: Sequence[Turn] = (), note: str = ""
+    ) -> Turn:
+        if round > 1 or not isinstance(problem, Opened):
+            return await super().speak(problem, round, seen, note)
+        self.log.append(next(turn for turn in problem.opening if turn.agent == self.name))
+        return self.log[-1]
+
+
+async def from_opening(problem: Problem, panel: Panel) -> str | None:
+    """`debate`, with each agent's stored first turn in place of a new one."""
+    return await debate(problem, replace(panel, agents=[_Recalling(**vars(a)) for a in panel.agents]))
+
+
+def pooled(problem: Problem, turns: Sequence[Turn], panel: Panel) -> str | None:
+    """Estimates are averaged, and other answers are counted."""
+    return (geometric_mean if problem.kind == "estimate" else plurality)(problem, turns, panel)

@@ -1,0 +1,54 @@
+"""The team-size study of reply tables and run folders."""
+
+from collections.abc import Container, Iterable
+from itertools import chain
+from pathlib import Path
+
+from ...agents.errors import InputError
+from ..replies import ReplyRow, load_replies
+from .analysis import analyse
+from .arms import Condition, arm_findings, conditions_of
+from .intervals import RESAMPLES, Findings
+from .reading import read_samples
+from .votes import LARGEST
+
+
+def study_team(
+    source: str | Path,
+    *more: str | Path,
+    margin: float = 1.0,
+    largest: int | None = None,
+    ids: Container[str] | None = None,
+    resamples: int = RESAMPLES,
+) -> Findings:
+    """What `moot team --json` prints. `margin` is in points, and several sources are pooled by item id."""
+    if not 0 <= margin <= 100:
+        raise InputError(f"The margin is in points, from 0 to 100, and cannot be {margin}.")
+    if largest is not None and not 1 <= largest <= LARGEST:
+        raise InputError(f"The largest team is from 1 to {LARGEST}, and cannot be {largest}.")
+
+    def study(replies: Iterable[ReplyRow]) -> Findings:
+        reading = read_samples(reply for reply in replies if ids is None or reply.problem.id in ids)
+        parts = [
+            analyse(s, largest, margin / 100, resamples) for s in (reading.votes, reading.estimates) if s
+        ]
+        if not parts:
+            reason = "none has a gold answer to grade against" if reading.ungraded else "no item is selected"
+            raise InputError(f"There are no replies to study in {source}: {reason}.")
+        return parts[0] | {"ungraded": reading.ungraded} | ({"estimate_items": parts[1]} if parts[1:] else {})
+
+    def study_condition(condition: Condition) -> Findings:
+        return study(condition.replies()) | {
+            "condition": condition.name,
+            "arms": arm_findings(condition, ids),
+        }
+
+    if not more and (conditions := conditions_of(source)):
+        first, *others = map(study_condition, conditions)
+        return first | {"conditions": {other["condition"]: other for other in others}}
+    return study(chain.from_iterable(map(_replies, (source, *more))))
+
+
+def _replies(source: str | Path) -> Iterable[ReplyRow]:
+    conditions = conditions_of(source)
+    return conditions[0].replies() if conditions else load_replies(source)

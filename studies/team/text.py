@@ -1,0 +1,194 @@
+"""The findings in plain words and tables."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.table import Table
+from rich.text import Text
+
+from .curves import PILOT
+from .intervals import Findings
+from .settings import SIZES
+
+Block = str | Table
+
+
+def _figure(row: Findings, name: str, form: str = ".1f", scale: float = 100, unit: str = "") -> str:
+    """A figure with its interval."""
+    if row[name] is None:
+        return "undefined"
+    ends = ", ".join(f"{end * scale:{form}}" for end in row[f"{name}_interval"] or ())
+    return f"{row[name] * scale:{form}}{unit}" + (f" [{ends}]" if ends else "")
+
+
+def _share(row: Findings, name: str) -> str:
+    return _figure(row, name, unit="%")
+
+
+def _number(row: Findings, name: str) -> str:
+    return _figure(row, name, ".2f", 1)
+
+
+def _change(row: Findings, name: str) -> str:
+    return _figure(row, name, "+.1f")
+
+
+def _table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> Table:
+    table = Table(box=None, pad_edge=False)
+    for heading in headings:
+        table.add_column(heading, justify="right", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(_printable(str(cell))) for cell in row))
+    return table
+
+
+def _printable(name: str) -> str:
+    return "".join(filter(str.isprintable, name))
+
+
+def _shown(rows: Sequence[Findings], *also: int) -> list[Findings]:
+    return [row for row in rows if len(rows) <= 10 or row["n"] in (*SIZES, *also, rows[-1]["n"])]
+
+
+def describe(found: Findings) -> Iterator[Block]:
+    """Paragraphs and tables, in reading order."""
+    yield from _overview(found)
+    for name, section in _SECTIONS.items():
+        if found.get(name):
+            yield from section(found[name])
+    if "advice" not in found and not found.get("by_model"):
+        yield f"For advice on copies of one model, draw {PILOT} replies to each item from it."
+    for name, part in [*found.get("by_model", {}).items(), *found.get("conditions", {}).items()]:
+        yield f"== {_printable(name)} =="
+        yield from describe(part)
+    if "estimate_items" in found:
+        yield "== The items that are estimates =="
+        yield from describe(found["estimate_items"])
+
+
+def _overview(found: Findings) -> Iterator[Block]:
+    fewest, most = found["replies_per_item"]
+    estimates = "estimates" in found
+    words = [
+        f"{found['replies']:,} replies to {found['items']:,} items"
+        + (f", under {found['condition']}." if "condition" in found else "."),
+        "Brackets hold 95% intervals from resampling items.",
+        "A team takes the geometric mean, which is right within a factor of ten. "
+        f"It leaves out the {found['unanswered']:.1%} of replies with no estimate above zero."
+        if estimates
+        else f"Ties are drawn by lot, and the {found['unanswered']:.1%} with no answer cast no vote.",
+    ]
+    if fewest < most:
+        words.append(f"Items have {fewest} to {most} replies, and each size uses the items with enough.")
+    if found.get("ungraded"):
+        words.append(f"{found['ungraded']:,} further replies have no usable gold answer and are left out.")
+    yield " ".join(words)
+    members = [
+        (name, _share({"x": accuracy, "x_interval": found["member_intervals"][name]}, "x"))
+        for name, accuracy in sorted(found["members"].items(), key=lambda pair: -pair[1])
+    ]
+    yield _table(("model", "alone"), members)
+    shares = ("vote", "pass_at_n", "process_loss")
+    yield _table(
+        ("N", "mean %" if estimates else "vote %", "pass@N %", "process loss", "N_eff"),
+        [
+            (r["n"], *(_figure(r, name) for name in shares), _number(r, "n_eff"))
+            for r in _shown(found["sizes"])
+        ],
+    )
+    words = [f"ρ is {_number(found, 'icc')}."]
+    if found.get("bound") is not None:
+        words.append(
+            f"That bounds a majority's gain at {_figure(found, 'bound')} points. Over all of an item's "
+            f"replies, the majority gains {_change(found, 'majority_gain')} and the plurality, which the "
+            f"bound does not cover, {_change(found, 'plurality_gain')}."
+        )
+    if "modal_accuracy" in found:
+        words.append(f"An endless team would reach about {_share(found, 'modal_accuracy')}.")
+    yield " ".join(words)
+
+
+def _estimates(found: Findings) -> Iterator[Block]:
+    yield (
+        f"One estimate is within a factor of ten {_share(found, 'within_ten')} of the time. Its clipped log "
+        f"error is {_number(found, 'log_error')} and its signed one {_number(found, 'bias')}. Item bias, "
+        f"which no team removes, is {_share(found, 'bias_share')} of the squared error."
+    )
+    drawn = {row["n"]: _number(row, "log_error") for row in found["log_errors"]}
+    rows = [(row["n"], _number(row, "mse"), drawn.get(row["n"], "")) for row in _shown(found["mse"])]
+    yield _table(("N", "MSE of log10", "clipped log error"), rows)
+    if pairs := found["bias_correlations"]:
+        rows = [(*pair["models"], _number(pair, "correlation")) for pair in pairs]
+        yield _table(("model", "model", "correlation of biases"), rows)
+
+
+def _pilot(found: Findings) -> Iterator[Block]:
+    yield (
+        f"A pilot of {PILOT} replies an item predicts the other replies' curve to "
+        f"{100 * found['mean_error']:.2f} points on average (pilots tried: {found['pilots']}). "
+        f"Sampling noise alone would give {100 * found['noise']:.2f}. The first pilot:"
+    )
+    rows = [(r["n"], _figure(r, "predicted"), _figure(r, "observed")) for r in _shown(found["sizes"])]
+    yield _table(("N", "predicted %", "observed %"), rows)
+
+
+def _adaptive(rows: Sequence[Findings]) -> Iterator[Block]:
+    yield f'With protocol = "adaptive", a team of {rows[0]["agents"]} stops once an answer leads:'
+    yield _table(
+        ("lead", "accuracy %", "points lost", "replies used"),
+        [(r["lead"], _figure(r, "accuracy"), _figure(r, "loss", ".2f"), _number(r, "samples")) for r in rows],
+    )
+
+
+def _mixed(found: Findings) -> Iterator[Block]:
+    if found["best_member_wins"]:
+        verdict = f"The best member alone wins: use {found['best_model']}."
+    elif found["over_best_interval"][0] > 0:
+        verdict = "The mixed team beats its best member."
+    else:
+        verdict = f"The team's lead is within the noise, so {found['best_model']} alone may do as well."
+    yield _printable(
+        f"Chosen on half of {found['items']:,} items and scored on the other half, a mixed team gets "
+        f"{_share(found, 'team')}. That is {_change(found, 'over_best')} points against the best member and "
+        f"{_change(found, 'over_mean')} against the mean member. The usual choice was "
+        f"{' + '.join(found['members'])}. {verdict}"
+    )
+
+
+def _arms(rows: Sequence[Findings]) -> Iterator[Block]:
+    yield "Beyond the first round, with the gain in points over the same members' first answers:"
+    cells = [
+        (r["method"], r["n"], r["round"], _figure(r, "accuracy"), _change(r, "gain"), f"{r['tokens']:,.0f}")
+        for r in rows
+    ]
+    yield _table(("method", "N", "round", "accuracy %", "gain", "tokens"), cells)
+    for row in (row for row in rows if row["method"] == "judge"):
+        yield (
+            f"Among {row['n']} replies the judge recovers {_share(row, 'recovered')} of the process loss. "
+            f"It made no pick on {row['abstained']:.0%} of the items, where the vote stands."
+        )
+
+
+def _advice(found: Findings) -> Iterator[Block]:
+    rows = [
+        (r["n"], _figure(r, "accuracy"), f"{r['tokens']:,.0f}" if r["tokens"] else f"{r['n']} replies")
+        for r in _shown(found["sizes"], found["n"])
+    ]
+    yield _table(("N", "predicted %", "tokens an item"), rows)
+    low, high = found["n_interval"]
+    team = "one agent" if found["n"] == 1 else f"{found['n']} agents"
+    gain = f" It gains {_change(found, 'gain')} points over one agent." * (found["n"] > 1)
+    yield (
+        f"Use {team}: the cheapest team within {100 * found['margin']:g} points of the best, which has "
+        f"{found['best_n']}.{gain} Other items like these would give {low} to {high}. In the recipe:"
+    )
+    yield found["recipe"].strip()
+
+
+_SECTIONS = {
+    "estimates": _estimates,
+    "pilot": _pilot,
+    "adaptive": _adaptive,
+    "mixed": _mixed,
+    "arms": _arms,
+    "advice": _advice,
+}
