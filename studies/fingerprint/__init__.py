@@ -1,0 +1,1 @@
+"""Whether a text gives its author away, and what that does to a debate."""

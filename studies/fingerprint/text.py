@@ -1,0 +1,68 @@
+"""The findings for a terminal."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from ..team.intervals import Findings
+
+
+def describe(found: Findings) -> Iterator[RenderableType]:
+    over = f" {found['over_limit']:,} more are over --limit." if found["over_limit"] else ""
+    yield (
+        f"{found['texts']:,} texts on {found['questions']:,} questions, by {found['by']}.{over} "
+        f"Chance is {found['chance']:.3f}."
+    )
+    tests = {
+        "question-disjoint folds": found,
+        "run-disjoint folds": found["run_disjoint"],
+        "held-out questions": found["held_out"],
+        "shuffled labels": found["shuffled"],
+    }
+    yield _table(["test", "macro F1"], ([name, _figure(t, "macro_f1")] for name, t in tests.items() if t))
+    numbers = [str(number) for number in range(1, len(found["confusion"]) + 1)]
+    yield _table(
+        ["written by", "F1", *(f"as {number}" for number in numbers)],
+        (
+            [f"{number} {_plain(name)}", f"{found['per_class'][name]['f1']:.3f}", *map(str, row.values())]
+            for number, (name, row) in zip(numbers, found["confusion"].items(), strict=True)
+        ),
+    )
+    curve = ", ".join(f"{p['macro_f1']:.3f} at {p['share']:.0%}" for p in found["learning_curve"])
+    level = f"It levels off at {found['knee']:.0%}." if found["knee"] else "It shows no knee."
+    yield f"Learning curve: {curve} of the training questions. {level}"
+    if world := found["open_world"]:
+        yield (
+            f"An author never seen in training is called unknown {world['stranger_recall']:.0%} of the time, "
+            f"and a known one {world['false_unknown']:.0%} of the time."
+        )
+    phrases = [
+        [_plain(name), f'"{_plain(p["phrase"])}"', f"{p['share']:.0%}", f"{p['others']:.0%}"]
+        for name, telling in found["phrases"].items()
+        for p in telling[:3]
+    ]
+    yield (
+        _table(["author", "give-away", "own", "others"], phrases) if phrases else "No phrase is a give-away."
+    )
+
+
+def _plain(text: str) -> str:
+    """With line breaks and control characters written out."""
+    return "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in text)
+
+
+def _figure(found: Findings, name: str) -> str:
+    if found[name] is None:
+        return "no cases"
+    interval = found[f"{name}_interval"]
+    return f"{found[name]:.3f}" + (" ({:.3f} to {:.3f})".format(*interval) if interval else "")
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
+    table = Table(*headings, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(Text, row))
+    return table

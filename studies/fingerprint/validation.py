@@ -1,0 +1,85 @@
+"""Attribution on texts that the classifier has not seen, and the controls that go with it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ...agents.errors import InputError
+from ..team.intervals import Array, Findings
+from .classifier import Classifier
+from .corpus import FOLDS, Corpus, Text
+from .features import extract
+from .scoring import macro_f1, scorecard
+
+_SHARES = (0.1, 0.2, 0.4, 0.7)
+_LEVEL = 0.95
+"""The curve has levelled off where it reaches this much of its last margin over chance."""
+
+
+def train(corpus: Corpus, rows: Array | None = None) -> Classifier:
+    rows = np.arange(len(corpus.texts)) if rows is None else rows
+    return Classifier.fit(corpus.features[rows], corpus.author[rows], corpus.question[rows], corpus.authors)
+
+
+def guesses(corpus: Corpus, usable: Array | None = None) -> Array:
+    """Each text's author, as guessed by a classifier trained on the `usable` texts of the other folds."""
+    guess = np.zeros_like(corpus.author)
+    for fold in np.unique(corpus.fold):
+        inside = corpus.fold == fold
+        if len(rows := np.flatnonzero(~inside if usable is None else ~inside & usable)):
+            guess[inside] = train(corpus, rows).scores(corpus.features[np.flatnonzero(inside)]).argmax(axis=1)
+    return guess
+
+
+def cross_validate(corpus: Corpus, usable: Array | None = None) -> Findings:
+    return macro_f1(corpus.author, guesses(corpus, usable), corpus.question, len(corpus.authors))
+
+
+def run_disjoint(corpus: Corpus) -> Findings | None:
+    """Folds that split the samples and share the questions. None unless every author has several samples."""
+    if len(set(corpus.author[corpus.run > 0])) < len(corpus.authors):
+        return None
+    return cross_validate(replace(corpus, fold=corpus.run % FOLDS))
+
+
+def shuffled(corpus: Corpus, seed: int) -> Findings:
+    return cross_validate(replace(corpus, author=np.random.default_rng(seed).permutation(corpus.author)))
+
+
+def learning_curve(corpus: Corpus, whole: Findings) -> list[Findings]:
+    """Macro F1 on the same folds, from nested shares of the training questions. `whole` is the last point."""
+    questions = corpus.question.max() + 1
+    points = [
+        {"share": share, **cross_validate(corpus, corpus.question < round(share * questions))}
+        for share in _SHARES
+        if round(share * questions) >= 2
+    ]
+    return [*points, {"share": 1.0, **{key: whole[key] for key in ("macro_f1", "macro_f1_interval")}}]
+
+
+def knee(curve: Sequence[Findings], chance: float) -> float | None:
+    """The share from which the curve stays level. None if it still climbs, or never rose above chance."""
+    *earlier, last = curve
+    if last["macro_f1_interval"][0] <= chance:
+        return None
+    level = None
+    for point in reversed(earlier):
+        if point["macro_f1"] - chance < _LEVEL * (last["macro_f1"] - chance):
+            break
+        level = point["share"]
+    return level
+
+
+def held_out(corpus: Corpus, classifier: Classifier, texts: Sequence[Text]) -> Findings:
+    """The scorecard on further texts, less those on a question that the classifier was trained on."""
+    trained = {text.question for text in corpus.texts}
+    if not (fresh := [text for text in texts if text.question not in trained]):
+        raise InputError("The held-out set has no question that is not also in the training set.")
+    if strangers := sorted({text.author for text in fresh} - {*corpus.authors}):
+        raise InputError(f"The held-out author '{strangers[0]}' is not in the training set. See --unknown.")
+    truth = np.array([corpus.authors.index(text.author) for text in fresh])
+    guess = classifier.scores(extract([text.text for text in fresh])).argmax(axis=1)
+    question = np.array([text.question for text in fresh])
+    counts = {"texts": len(fresh), "left_out": len(texts) - len(fresh)}
+    return counts | scorecard(truth, guess, question, corpus.authors)
