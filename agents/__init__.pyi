@@ -3,6 +3,7 @@ from .errors import InputError as InputError
 from .errors import MootError as MootError
 from .grading import is_correct as is_correct
 from .grading import read_answer as read_answer
+from .grading import same_answer as same_answer
 from .judge import Judge as Judge
 from .panel import Panel as Panel
 from .personas import Persona as Persona

@@ -7,7 +7,8 @@ from string import ascii_uppercase
 from typing import Any, get_args
 
 from .errors import suggest
-from .problem import Kind
+from .grading import gold_answer
+from .problem import Kind, Problem
 from .tables import Row
 
 KINDS: dict[str, Kind] = {kind: kind for kind in get_args(Kind)}
@@ -79,3 +80,18 @@ def _literal(cell: str) -> Any:
     if isinstance(value, list) and len(value) == 1:  # NumPy's ['a' 'b'] reads as one joined string.
         raise ValueError(cell)
     return value
+
+
+def check_gold(problem: Problem) -> None:
+    """A gold answer that cannot be read would mark every reply wrong."""
+    if problem.gold is not None and gold_answer(problem) is None:
+        wanted = {"choice": "one of the options, by letter or by text", "text": "text", "math": "a formula"}
+        raise ValueError(f"the answer {problem.gold!r:.60} is not {wanted.get(problem.kind, 'a number')}.")
+
+
+def check_unicode(*texts: str | None) -> None:
+    """JSON can spell half of a character, which no tokenizer or Parquet file will take."""
+    try:
+        "".join(filter(None, texts)).encode()
+    except UnicodeEncodeError as error:
+        raise ValueError(f"{error.object[error.start]!r} is half of a character.") from None

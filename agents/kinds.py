@@ -33,7 +33,7 @@ def infer_kind(question: str, gold: str | None, options: Sequence[str] = ()) -> 
         return "choice"
     if _DECIMAL_COMMA.fullmatch(gold):
         raise ValueError(
-            f"the answer {gold!r} could be a decimal or a list: write it with a decimal point, or give its kind."
+            f"the answer {gold!r} could be a decimal or a list: use a decimal point, or give its kind."
         )
     if _LATEX.search(gold):
         return "math"

@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from gzip import BadGzipFile
 from itertools import chain, islice
 from pathlib import PurePosixPath
 from typing import IO, Any
@@ -89,7 +90,7 @@ def read_table(path: str, columns: Columns) -> Rows:
                     yield place, row
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text: save it again as UTF-8.") from None
-    except (InputError, EOFError, zlib.error) as error:
+    except (InputError, EOFError, zlib.error, BadGzipFile) as error:
         raise InputError(f"{path}, {error}") from None
 
 
@@ -133,7 +134,8 @@ def _json(file: IO[str], columns: Columns) -> Rows:
     rename = columns.namer()
     lists = {"": value if isinstance(value, list) else [value]}
     if isinstance(value, dict) and rename(value).keys().isdisjoint(columns.leading):
-        lists = {f" of {key}": item for key, item in value.items() if isinstance(item, list)} or lists
+        held = {f" of {key}": item for key, item in value.items() if isinstance(item, list)}
+        lists = {key: item for key, item in held.items() if item and isinstance(item[0], dict)} or lists
     for within, items in lists.items():
         for number, item in enumerate(items, 1):
             place = f"row {number}{within}"
@@ -160,7 +162,7 @@ def _delimited(file: IO[str], columns: Columns) -> Rows:
     reader = csv.reader(chain(top[skipped:], lines), delimiter=delimiter, strict=True, skipinitialspace=True)
     place = f"line {skipped + 1}"
     try:
-        header = list(columns.header) or [columns.name(cell.strip()) for cell in next(reader)]
+        header = [columns.name(cell.strip()) for cell in columns.header or next(reader)]
         if twice := next((name for name in header if name and header.count(name) > 1), None):
             raise InputError(f"{place}: the column '{twice}' appears twice.")
         place = f"line {skipped + reader.line_num + 1}"

@@ -58,6 +58,7 @@ def read_replies(path: str, required: Sequence[str] = ("reply",)) -> Iterator[tu
             # A problem's replies are usually together, and then they share one Problem.
             if (description := list(map(row.get, _PROBLEM))) != described or problem is None:
                 described, problem = description, _problem(row)
+                cells.check_gold(problem)
             model = cells.text(row.get("model"), "model") or ""
             if ("id" in required and not problem.id) or ("model" in required and not model):
                 raise ValueError(f"the {'model' if problem.id else 'id'} is empty.")

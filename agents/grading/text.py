@@ -1,0 +1,87 @@
+"""The `text` kind. An answer is a word or phrase in lower case."""
+
+import re
+from functools import lru_cache
+from unicodedata import normalize
+
+from ..problem import Problem
+from .numerals import NUMBER, spelling, tidy, value
+from .statements import Statement, last_sentence, plain, refuses
+
+_VERDICT = r"(yes|no|true|false|valid|invalid)"
+_OPENS_WITH_VERDICT = re.compile(
+    rf"[\"']?{_VERDICT}[\"']?(?:[,.;:!](?! ?(?:or|\d|{_VERDICT})\b)|\n| [-–—] )", re.I
+)
+_ENDS_WITH_VERDICT = re.compile(
+    rf"(?:\bis|evaluates to|^so|^therefore|:),? (?:deductively )?{_VERDICT}\W*$", re.I
+)
+# A full stop after a short word may be an abbreviation's, as in St. Louis.
+_EXPLANATION = re.compile(
+    r"(?:(?<=\w{4})|(?<=[^\w\s])|(?<=\d))[.!] +(?=[A-Z])|,? (?:because|since)\b|, (?:as|which) "
+    r"|(?<=\w) \(\w[^()]*\)\.?$"
+)
+_SUBJECT = re.compile(r"(?:the|it|so|thus|hence|therefore)\b.{0,120}?(?:\bis|\bwas|['’]s) (?!not\b)", re.I)
+_FILLER = re.compile(r"(?:(?:therefore|thus|indeed|clearly|actually|probably),? )+", re.IGNORECASE)
+_UNIT = re.compile(r"%|(?: [a-z]{2,15}){0,2}")
+_LONGEST_BARE_REPLY = 12
+
+
+def stated(statement: Statement, problem: Problem) -> str | None:
+    text = plain(statement.text)
+    if refuses(text):
+        return None
+    answer = _spelling(_without_reasons(text))
+    return (_as_number(answer) if problem.gold is None else None) or answer or None
+
+
+def unstated(reply: str, problem: Problem) -> str | None:
+    """A reply that opens or closes with yes or no, or is so short that it can only be the answer."""
+    last = plain(last_sentence(reply))
+    if verdict := _ENDS_WITH_VERDICT.search(last) or _OPENS_WITH_VERDICT.match(plain(reply[:100]) + "\n"):
+        return None if refuses(last) else verdict[1].lower()
+    if len(reply) > 200 or len(reply.split()) > _LONGEST_BARE_REPLY or "\n" in reply.strip():
+        return None
+    subject = _SUBJECT.match(text := plain(reply))
+    return (
+        None if refuses(text) else stated(Statement(text[subject.end() if subject else 0 :], False), problem)
+    )
+
+
+def _without_reasons(text: str) -> str:
+    if filler := _FILLER.match(text):
+        text = text[filler.end() :]
+    if verdict := _OPENS_WITH_VERDICT.match(text):
+        return verdict[1]
+    return _EXPLANATION.split(text, maxsplit=1)[0]
+
+
+def _spelling(text: str) -> str:
+    text = " ".join(normalize("NFKC", text).casefold().replace("’", "'").split())
+    text = re.sub(r'^"([^"]*)" ?[,}].*', r"\1", text) if text.endswith("}") else text  # A JSON value.
+    text = re.sub(r"^\$(.*)\$\.?$", r"\1", text).rstrip(" .!*\"'”。").lstrip(" *\"'“‘") or text
+    return re.sub(r"^\((\w+)\)$", r"\1", text)
+
+
+def _as_number(answer: str) -> str | None:
+    """With no gold answer to say what kind it is, "$18", "18.0" and "18 dollars" must still agree."""
+    text = tidy(answer).lstrip("$€£")
+    number = NUMBER.match(text)
+    if not number or not _UNIT.fullmatch(text, number.end()) or re.match(r"0\d", text):
+        return None
+    return None if (amount := value(number)) is None else spelling(amount)
+
+
+@lru_cache(maxsize=4096)
+def _key(text: str) -> str:
+    """A spelling without a leading article, the commas of a list, or spaces around brackets."""
+    text = re.sub(r"^(?:the|an?) (?=\w)", "", _spelling(text)).replace(", ", " ")
+    return re.sub(r" ?([^\w\s]) ?", r"\1", text.replace("\\{", "{").replace("\\}", "}"))
+
+
+def same(a: str, b: str) -> bool:
+    return _key(a) == _key(b)
+
+
+def gold(problem: Problem) -> str | None:
+    """Cut as a reply would be, so that a reply which repeats it exactly is right."""
+    return _spelling(_without_reasons(plain(problem.gold or ""))) or None
