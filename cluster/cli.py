@@ -10,7 +10,7 @@ from importlib.metadata import version
 from cyclopts import App, CycloptsError, Parameter
 
 from ..agents.errors import InputError, MootError
-from .commands import ask, export, serve, stages, team
+from .commands import ask, export, fingerprint, grade, import_, serve, stages, team
 
 app = App(
     name="moot",
@@ -22,7 +22,15 @@ app = App(
 app.command(stages.run, sort_key=0)
 for order, stage in enumerate(stages.SUMMARIES, 1):
     app.command(stages.stage_command(stage), name=stage, sort_key=order)
-for command in (ask.ask, export.export, serve.serve, team.team):
+for command in (
+    ask.ask,
+    export.export,
+    import_.import_,
+    grade.grade,
+    serve.serve,
+    team.team,
+    fingerprint.fingerprint,
+):
     app.command(command)
 
 

@@ -2,38 +2,52 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ..agents.errors import InputError, MootError
 from ..agents.problem import Problem, digest
-from ..agents.tasks import TaskSettings, load_problems
+from ..agents.tasks import Split, TaskSettings, load_problems
 from ..agents.trace import Trace
 from ..runtime.debates import hold_debates
 from ..runtime.docket import Docket
 from ..runtime.folder import Stage
+from ..runtime.imports import is_imported
 from ..runtime.progress import console
 from ..runtime.ray_session import keep_ray, ray_session
 from ..runtime.run import Run
 from ..runtime.shards import Shards
 from ..runtime.shared_storage import check_kept, check_shared, check_uploaded
-from ..studies.evaluation import Exam, evaluate
+from ..runtime.team import Team
+from ..studies.evaluation import evaluate
+from ..studies.exams import Exam, distinctly_named, set_exam
+from ..studies.methods import TRAINED
 from .recipe import STAGES, Recipe, StageName
 from .terminal import show_debate
 
 Results = dict[str, Any]
+_TRAINED_ON = "trained_on.json"
+"""The keys of the problems that a training stage saw, which no later evaluation may ask."""
 
 
 def run_recipe(
-    recipe: Recipe, out: str | Path, stages: Sequence[StageName] = (), start_from: str | Path | None = None
+    recipe: Recipe,
+    out: str | Path,
+    stages: Sequence[StageName] = (),
+    start_from: str | Path | None = None,
+    evaluate_on: TaskSettings | None = None,
 ) -> Results:
-    """Do a recipe's stages, or just `stages`, in the run folder `out`. Returns each stage's summary."""
+    """Do a recipe's stages, or just `stages`, in the run folder `out`. Returns each stage's summary.
+
+    `evaluate_on` takes the place of the recipe's evaluation tasks, for this call only.
+    """
     run = Run(out)
     check_kept(run)
     with run.writing(Run(start_from) if start_from else None), keep_ray():
         check_shared(run)
-        pipeline = Pipeline(recipe, run, stages or recipe.stages, borrow=not stages)
+        pipeline = Pipeline(recipe, run, stages or recipe.stages, not stages, evaluate_on)
         before = run.read("recipe.json") if run.exists("recipe.json") else None
         run.write_json("recipe.json", recipe.stored())
         try:
@@ -48,21 +62,32 @@ def run_recipe(
 
 
 class Pipeline:
-    def __init__(self, recipe: Recipe, run: Run, stages: Sequence[StageName], borrow: bool) -> None:
+    def __init__(
+        self,
+        recipe: Recipe,
+        run: Run,
+        stages: Sequence[StageName],
+        borrow: bool,
+        evaluate_on: TaskSettings | None = None,
+    ) -> None:
         """With `borrow`, a stage that the parent run finished with the same settings is not done again."""
         self.recipe, self.run, self.stages, self.borrow = recipe, run, stages, borrow
-        self.team = recipe.team()
-        self.trains = "sft" in stages or run.find("sft") is not None
+        self.team, self.evaluate_on = recipe.team(), evaluate_on
+        self.trains = "sft" in stages or run.find("sft") is not None or self._trains_final_only()
         self.failed: str | None = None
-        for task in (recipe.task, *recipe.eval.tasks):
-            if task.is_file:
-                check_uploaded(task.source)
-        if "eval" in stages:
-            for exam in self._exams():  # A fault in these must show before hours of training, not after.
-                if not sum(1 for _ in exam.problems()):
-                    raise InputError(f"{exam.name} has no problems to evaluate on: raise task.holdout.")
+        for task in (evaluate_on,) if evaluate_on else (recipe.task, *recipe.eval.tasks):
+            for part in task.parts:
+                if part.is_file:
+                    check_uploaded(part.source)
+        if "eval" in stages and (len(stages) > 1 or self._trains_final_only()):
+            self._exams()  # A fault in these must show before hours of training, not after.
 
     def debate(self) -> Results:
+        if (stage := self.run.find("debate")) and is_imported(stage):
+            if self.borrow:
+                return self.run.finished("debate").result or {}
+            if stage.url == self.run.stage("debate").url:
+                raise InputError(f"The debates in {self.run} were imported, so none can be added to them.")
         inputs = {"task": self.recipe.task.identity()}
         docket = Docket(
             "debate", self.team, self._problems(self.recipe.task), self.run.stage("debate"), inputs
@@ -82,22 +107,40 @@ class Pipeline:
             raise MootError(self.failed or f"{docket.left} debates are left. Run again to resume.")
         return docket.stage.result or {}
 
-    def sft(self) -> Results:
+    def sft(self, final_only: bool = False) -> Results:
         from ..trainers.sft import train_sft
 
         recipe, student = self.recipe, self.recipe.student or self.recipe.model.name
         identity = {"student": student, "sft": recipe.sft.identity(), "debates": self._debates_identity()}
-        train = partial(train_sft, self._traces(), student, recipe.sft, recipe.train)
-        return self._once("sft", identity, lambda stage: train(stage, self._held_out(), recipe.seed))
+
+        def train(stage: Stage) -> Results:
+            traces, held_out = self._traces(), self._held_out()
+            result = train_sft(
+                traces, student, recipe.sft, recipe.train, stage, held_out, recipe.seed, final_only
+            )
+            stage.write_json(_TRAINED_ON, sorted({trace.problem.key for trace in traces} - held_out))
+            return result
+
+        return self._once("final_only" if final_only else "sft", identity, train)
 
     def grpo(self) -> Results:
+        from ..trainers.examples import choose_problems
         from ..trainers.grpo import train_grpo
 
-        recipe, sft = self.recipe, self.run.finished("sft")
+        recipe, settings, sft = self.recipe, self.recipe.grpo, self.run.finished("sft")
         task = recipe.task if recipe.task.is_file else recipe.task.model_copy(update={"limit": 10**9})
-        identity = {"grpo": recipe.grpo.identity(), "task": recipe.task.identity(), "sft": sft.result}
-        train = partial(train_grpo, self._problems(task)(), f"{sft}/model", recipe.grpo, recipe.train)
-        return self._once("grpo", identity, lambda stage: train(stage, self._held_out(), recipe.seed))
+        identity = {"grpo": settings.identity(), "task": recipe.task.identity(), "sft": sft.result}
+
+        def train(stage: Stage) -> Results:
+            problems, held_out = self._problems(task), self._held_out()
+            result = train_grpo(
+                problems(), f"{sft}/model", settings, recipe.train, stage, held_out, recipe.seed
+            )
+            chosen, _ = choose_problems(problems(), result["problems"], held_out)
+            stage.write_json(_TRAINED_ON, sorted({problem.key for problem in chosen}))
+            return result
+
+        return self._once("grpo", identity, train)
 
     def vectors(self) -> Results:
         from ..trainers.vectors import extract_vectors
@@ -109,7 +152,15 @@ class Pipeline:
         )
 
     def eval(self) -> list[Results]:
-        return evaluate(self.run, self.team, self._exams(), self.recipe.eval)
+        if self._trains_final_only():
+            self.sft(final_only=True)
+        exams = self._exams()
+        for exam in exams:
+            if exam.trained_on:
+                console.print(
+                    f"eval: left out {exam.trained_on:,} problems of {exam.name} that were trained on"
+                )
+        return evaluate(self.run, self._exam_team, exams, self.recipe.eval)
 
     def scaling(self) -> Results:
         from ..studies.team.scaling import run_scaling
@@ -140,25 +191,41 @@ class Pipeline:
     def _problems(self, task: TaskSettings) -> Callable[[], Iterator[Problem]]:
         return partial(load_problems, task, "train" if self.trains else "all", self.recipe.seed)
 
+    def _trains_final_only(self) -> bool:
+        """That baseline is trained by the evaluation which names it, unless a parent run has it ready."""
+        settings, stage = self.recipe.eval, self.run.find("final_only")
+        wanted = "final_only" in (settings.methods or ()) and "final_only" not in settings.models
+        return wanted and "eval" in self.stages and (self.borrow or not (stage and stage.result))
+
+    def _pools(self, only: TaskSettings | None = None) -> list[tuple[TaskSettings, Split]]:
+        """Where evaluation problems come from: each part of the recipe's own task, and then its others."""
+        own = [] if only else [part.model_copy(update={"limit": None}) for part in self.recipe.task.parts]
+        pools: list[tuple[TaskSettings, Split]] = [(t, "test" if self.trains else _whole(t)) for t in own]
+        for task in (only,) if only else self.recipe.eval.tasks:
+            pools.append((task, _whole(task)))
+        return pools
+
     def _exams(self) -> list[Exam]:
-        recipe, exams = self.recipe, {}
-        own = recipe.task.model_copy(update={"limit": None if self.trains else recipe.task.limit})
-        for task in (own, *recipe.eval.tasks):
-            split = "all" if task.is_file and not (task is own and self.trains) else "test"
-            task = task.model_copy(update={"limit": task.limit or recipe.eval.limit})
-            name = task.name if task.name not in exams else f"{task.name}_{len(exams) + 1}"
-            exams[name] = Exam(name, partial(load_problems, task, split, recipe.seed), task.identity())
-        return list(exams.values())
+        recipe, stages = self.recipe, filter(None, map(self.run.find, TRAINED.values()))
+        seen = {key for stage in stages if stage.exists(_TRAINED_ON) for key in stage.read_json(_TRAINED_ON)}
+        pools, own = self._pools(self.evaluate_on), 0 if self.evaluate_on else len(recipe.task.parts)
+        exams = [
+            set_exam(task, split, task.limit or recipe.eval.limit, recipe.seed, seen) for task, split in pools
+        ]
+        return distinctly_named([replace(exam, is_own=index < own) for index, exam in enumerate(exams)])
+
+    def _exam_team(self, exam: Exam) -> Team:
+        """The recipe's team, with the worked examples of the exam's task and judges if it needs them."""
+        changes = {"samples": self.recipe.eval.samples, "score": exam.metric == "judge"}
+        debate = self.recipe.debate.model_copy(update=changes)
+        return self.recipe.model_copy(update={"task": exam.task, "debate": debate}).team()
 
     def _held_out(self) -> set[int]:
         """Every problem that an evaluation could ask, even with a higher limit."""
-        pools = [(self.recipe.task, "test")] + [
-            (t, "all" if t.is_file else "test") for t in self.recipe.eval.tasks
-        ]
         return {
             problem.key
-            for task, split in pools
-            for problem in load_problems(task.model_copy(update={"limit": None}), split, self.recipe.seed)  # pyright: ignore[reportArgumentType]
+            for task, split in self._pools()
+            for problem in load_problems(task.model_copy(update={"limit": None}), split, self.recipe.seed)
         }
 
     def _traces(self) -> list[Trace]:
@@ -168,3 +235,8 @@ class Pipeline:
     def _debates_identity(self) -> Results:
         result = self.run.finished("debate").result or {}
         return {name: result[name] for name in ("debates", "completion_tokens")}
+
+
+def _whole(task: TaskSettings) -> Split:
+    """The split to evaluate on, for a task that nothing was trained on."""
+    return "test" if any(part.has_test_split for part in task.parts) else "all"

@@ -4,6 +4,7 @@ from .engine import Request as Request
 from .engines import open_engine as open_engine
 from .exports import debates_of as debates_of
 from .exports import export_debates as export_debates
+from .imports import import_debates as import_debates
 from .model_settings import ModelSettings as ModelSettings
 from .ray_session import ray_session as ray_session
 from .steering import Steering as Steering

@@ -7,8 +7,9 @@ from pydantic import Field
 from ..agents.settings import Settings
 from ..agents.tasks import TaskSettings
 from ..runtime.debate_settings import Sampling
+from ..runtime.model_settings import ModelSettings
 
-Method = Literal["single", "vote", "debate", "sft", "internalized"]
+Method = Literal["single", "vote", "debate", "final_only", "sft", "internalized", "single_budget", "no_peers"]
 
 
 class EvalSettings(Settings):
@@ -23,3 +24,5 @@ class EvalSettings(Settings):
     trained: Sampling | None = None
     """How trained models sample: keys that differ from `[debate.sampling]`. Their default token limit is
     that of a whole debate."""
+    models: dict[Literal["final_only", "sft", "internalized"], ModelSettings] = {}
+    """A model or URL for a trained method, in place of the one that this run trains."""

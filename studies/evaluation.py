@@ -1,58 +1,50 @@
 """Comparing methods on held-out problems."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
-from ..agents.errors import InputError, MootError
-from ..agents.problem import Problem
+from ..agents.errors import MootError
+from ..agents.protocols import debate
+from ..agents.trace import Trace
 from ..runtime.debates import hold_debates
 from ..runtime.docket import Docket
+from ..runtime.folder import Stage
 from ..runtime.run import Run
 from ..runtime.shards import Shards
 from ..runtime.team import Team
 from .eval_settings import EvalSettings
-from .methods import TRAINED, trained_team, untrained_team
-from .summary import summarise
+from .exams import Exam
+from .methods import FIRST_ROUND, TRAINED, trained_team, untrained_team
+from .regrading import first_round, regraded
+from .summary import Row, summarise
+from .summary_tables import summary_markdown
 
 
-@dataclass(frozen=True)
-class Exam:
-    """One task's evaluation problems."""
-
-    name: str
-    problems: Callable[[], Iterable[Problem]]
-    identity: dict[str, Any]
+def methods_of(run: Run, settings: EvalSettings) -> list[str]:
+    trained = (method for method, stage in TRAINED.items() if method in settings.models or run.find(stage))
+    return list(dict.fromkeys(settings.methods or ("single", "debate", *trained)))
 
 
-def evaluate(run: Run, team: Team, exams: Sequence[Exam], settings: EvalSettings) -> list[dict[str, Any]]:
-    """Do what is left of each method on each task, and write `eval/summary.json`."""
-    methods = settings.methods or (
-        "single",
-        "debate",
-        *(m for m, stage in TRAINED.items() if run.find(stage)),
-    )
-    team = replace(
-        team, settings=team.settings.model_copy(update={"samples": settings.samples, "score": False})
-    )
-    wanted = {exam.name: _graded_ids(exam) for exam in exams}
-    dockets = {
-        (exam.name, method): _docket(run, team, exam, method, settings)
-        for exam in exams
-        for method in methods
-    }
-    # Methods on the same models share loaded copies, and each group frees its memory for the next.
-    groups: dict[frozenset[str], list[tuple[str, Docket]]] = {}
-    for (_, method), docket in dockets.items():
-        docket.open()
-        groups.setdefault(frozenset(s.model.key for s in docket.team.speakers), []).append((method, docket))
-    for group in groups.values():
-        names = ", ".join(dict.fromkeys(method for method, _ in group))
-        hold_debates(f"eval ({names})", [docket for _, docket in group])
-    rows = _rows(dockets, wanted, settings.samples)
-    run.stage("eval").write_json("summary.json", rows)
-    if left := sum(docket.left for docket in dockets.values()):
-        reasons = [failure["error"] for docket in dockets.values() for failure in docket.failures]
+def evaluate(
+    run: Run, team_for: Callable[[Exam], Team], exams: Sequence[Exam], settings: EvalSettings
+) -> list[Row]:
+    """Do what is left of each method on each task, grade it all afresh, and write the summary."""
+    methods = methods_of(run, settings)
+    tasks = [{m: _docket(run, team_for(exam), exam, m, settings) for m in methods} for exam in exams]
+    _hold([{m: docket for m, docket in task.items() if not _in_debate(m, task)} for task in tasks])
+    for task in tasks:
+        for method, docket in task.items():
+            if _in_debate(method, task):
+                _copy_first_rounds(task["debate"], docket)
+    _hold([{m: docket for m, docket in task.items() if _in_debate(m, task)} for task in tasks])
+    rows = []
+    for exam, task in zip(exams, tasks, strict=True):
+        traces = {method: _graded(docket, exam) for method, docket in task.items()}
+        rows += [row | {"trained_on": exam.trained_on} for row in summarise(exam.name, traces, exam.metric)]
+    _write_summary(run.stage("eval"), rows, [exam.name for exam in exams if exam.is_own])
+    dockets = [docket for task in tasks for docket in task.values()]
+    if left := sum(docket.left for docket in dockets):
+        reasons = [failure["error"] for docket in dockets for failure in docket.failures]
         raise MootError(
             f"{left} evaluation debates are not done, so {run}/eval/summary.json covers only the rest. "
             f"{reasons[0] if reasons else 'Run again to resume.'}"
@@ -60,35 +52,76 @@ def evaluate(run: Run, team: Team, exams: Sequence[Exam], settings: EvalSettings
     return rows
 
 
-def _graded_ids(exam: Exam) -> set[str]:
-    ids = set()
-    for problem in exam.problems():
-        if problem.gold is None:
-            raise InputError(f"Problem '{problem.id}' of {exam.name} has no answer to evaluate against.")
-        ids.add(problem.id)
-    return ids
-
-
 def _docket(run: Run, team: Team, exam: Exam, method: str, settings: EvalSettings) -> Docket:
-    inputs = {"task": exam.identity}
-    if method in TRAINED:
-        stage = run.finished(TRAINED[method])
-        model = team.agents[0].model.embedded(f"{stage}/model")
-        team = trained_team(team, model, settings.trained)
-        # The model is known by the training that made it, so that the run folder can move.
-        inputs |= {"agents": {"sampling": team.agents[0].sampling.identity()}, TRAINED[method]: stage.result}
-    else:
+    inputs: Row = {"task": exam.task.identity()}
+    if method not in TRAINED:
         team = untrained_team(method, team)
-    return Docket(
-        f"{method} on {exam.name}", team, exam.problems, run.stage(f"eval/{exam.name}/{method}"), inputs
-    )
+    elif given := settings.models.get(method):  # pyright: ignore[reportArgumentType]
+        team = trained_team(team, given, settings.trained)
+    else:
+        trained = run.finished(TRAINED[method])
+        team = trained_team(team, team.agents[0].model.embedded(f"{trained}/model"), settings.trained)
+        # The model is known by the training that made it, so that the run folder can move.
+        inputs |= {
+            "agents": {"sampling": team.agents[0].sampling.identity()},
+            TRAINED[method]: trained.result,
+        }
+    stage = run.stage(f"eval/{exam.name}/{method}")
+    # Only a judge reads the gold answer, so one that has been corrected needs regrading and no new debate.
+    golds = {record["id"]: record["gold"] for record in Shards(stage).records(["id", "gold"])}
+    asked = [p if team.judges else replace(p, gold=golds.get(p.id, p.gold)) for p in exam.problems]
+    docket = Docket(f"{method} on {exam.name}", team, lambda: asked, stage, inputs)
+    docket.open()
+    return docket
 
 
-def _rows(
-    dockets: Mapping[tuple[str, str], Docket], wanted: Mapping[str, set[str]], samples: int
-) -> list[dict[str, Any]]:
-    rows = []
-    for (task, method), docket in dockets.items():
-        if traces := [t for t in Shards(docket.stage) if t.problem.id in wanted[task] and t.sample < samples]:
-            rows.append(summarise(task, method, traces))
-    return rows
+def _hold(tasks: Sequence[Mapping[str, Docket]]) -> None:
+    """Methods on the same models share loaded copies, and each group frees its memory for the next."""
+    groups: dict[frozenset[str], list[tuple[str, Docket]]] = {}
+    for task in tasks:
+        for method, docket in task.items():
+            groups.setdefault(frozenset(s.model.key for s in docket.team.speakers), []).append(
+                (method, docket)
+            )
+    for group in groups.values():
+        names = ", ".join(dict.fromkeys(method for method, _ in group))
+        hold_debates(f"eval ({names})", [docket for _, docket in group])
+
+
+def _in_debate(method: str, task: Mapping[str, Docket]) -> bool:
+    """Whether a method's replies can be had for nothing, as the opening of the task's debates."""
+    team = task["debate"].team if "debate" in task else None
+    return method in FIRST_ROUND and team is not None and team.protocol is debate and not team.settings.score
+
+
+def _copy_first_rounds(debates: Docket, docket: Docket) -> None:
+    pending = {(problem.id, sample): problem for problem, sample in docket.pending()}
+    records = [
+        first_round(replace(trace, problem=problem), docket.team).to_record()
+        for trace in (Shards(debates.stage) if pending else ())
+        if (problem := pending.get((trace.problem.id, trace.sample)))
+    ]
+    if records:
+        Shards(docket.stage).add(records)
+        docket.open()
+
+
+def _graded(docket: Docket, exam: Exam) -> Iterator[Trace]:
+    problems, team = {problem.id: problem for problem in exam.problems}, docket.team
+    for trace in Shards(docket.stage):
+        if (problem := problems.get(trace.problem.id)) and trace.sample < team.settings.samples:
+            # Marking is not the method's cost. A judge's last turn is the one that scored.
+            last = {turn.agent: turn for turn in trace.turns}
+            marking = [last.get(judge.name) for judge in team.judges if team.settings.score]
+            turns = tuple(turn for turn in trace.turns if not any(turn is other for other in marking))
+            yield regraded(replace(trace, turns=turns), problem, team)
+
+
+def _write_summary(stage: Stage, rows: list[Row], first: Sequence[str]) -> None:
+    """A task that an earlier command evaluated keeps its rows. The one that was trained on comes first."""
+    earlier = stage.read_json("summary.json") if stage.exists("summary.json") else []
+    tasks = dict.fromkeys([*first, *(row["task"] for row in [*earlier, *rows])])
+    fresh = {row["task"] for row in rows}
+    merged = [row for task in tasks for row in (rows if task in fresh else earlier) if row["task"] == task]
+    stage.write_json("summary.json", merged)
+    stage.write("summary.md", summary_markdown(merged).encode())

@@ -10,8 +10,10 @@ from ..runtime.debate_settings import Sampling
 from ..runtime.model_settings import ModelSettings
 from ..runtime.team import AgentSeat, Team
 
-TRAINED = {"sft": "sft", "internalized": "grpo"}
+TRAINED = {"final_only": "final_only", "sft": "sft", "internalized": "grpo"}
 """The stage whose model each trained method uses."""
+FIRST_ROUND = ("single", "vote")
+"""The methods that the first round of a debate already holds."""
 
 
 def _one_round(team: Team, agents: tuple[AgentSeat, ...]) -> Team:
@@ -22,18 +24,34 @@ def _one_round(team: Team, agents: tuple[AgentSeat, ...]) -> Team:
         "agents": len(agents),
     }
     settings = team.settings.model_copy(update=changes)
-    return replace(team, agents=agents, judges=(), settings=settings, protocol=debate, verdict=plurality)
+    judges = team.judges if settings.score else ()
+    return replace(team, agents=agents, judges=judges, settings=settings, protocol=debate, verdict=plurality)
+
+
+def _budget(team: Team) -> int:
+    """The most tokens that a whole debate may write."""
+    return team.settings.rounds * sum(seat.sampling.max_tokens for seat in team.agents)
 
 
 def untrained_team(method: str, team: Team) -> Team:
-    """`single` is the first agent alone, and `vote` the plurality of the first round."""
-    if method == "debate":
-        return team
-    return _one_round(team, team.agents[:1] if method == "single" else team.agents)
+    first = team.agents[0]
+    match method:
+        case "single":
+            return _one_round(team, (first,))
+        case "vote":
+            return _one_round(team, team.agents)
+        case "single_budget":  # A higher limit alone would change nothing, so the agent is told to use it.
+            style = f"{first.persona.style} Take your time: solve it in several ways and compare them."
+            sampling = first.sampling.model_copy(update={"max_tokens": _budget(team)})
+            alone = replace(first, persona=replace(first.persona, style=style), sampling=sampling)
+            return _one_round(team, (alone,))
+        case "no_peers":
+            return replace(team, settings=team.settings.model_copy(update={"peers": "none"}))
+    return team
 
 
 def trained_team(team: Team, model: ModelSettings, sampling: Sampling | None) -> Team:
-    """One model that gets the bare question and may write as much as a whole debate."""
-    whole = team.settings.rounds * sum(seat.sampling.max_tokens + 8 for seat in team.agents) + 32
+    """One model that gets the bare question and may write as much as a whole debate, with its tags."""
+    whole = _budget(team) + 8 * team.settings.rounds * len(team.agents) + 32
     sampling = team.settings.sampling.model_copy(update={"max_tokens": whole, "stop": ()}).updated(sampling)
     return _one_round(team, (AgentSeat("agent_1", model, sampling, INTERNALIZED),))

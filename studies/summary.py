@@ -1,44 +1,80 @@
-"""Accuracy and cost from stored traces."""
+"""Accuracy and cost from stored traces. A problem's samples are averaged first, which clusters the errors."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from math import sqrt
-from statistics import fmean, stdev
+from statistics import NormalDist, fmean, stdev
 from typing import Any
 
-from rich.table import Table
-from rich.text import Text
-
 from ..agents.trace import Trace
+from .exams import Metric, marks
+
+Row = dict[str, Any]
+Measures = dict[str, dict[str, float]]
+"""For each measure, its mean on each problem by id."""
+
+BASELINES = ("single", "debate")
+_Z = NormalDist().inv_cdf(0.975)
 
 
-def summarise(task: str, method: str, traces: Iterable[Trace]) -> dict[str, Any]:
-    """One row of the summary. A problem's samples are averaged first, which clusters the error."""
-    by_problem: dict[str, list[tuple[float, ...]]] = defaultdict(list)
+def measure(traces: Iterable[Trace], metric: Metric = "accuracy") -> Measures:
+    samples: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for trace in traces:
-        measures = (trace.correct is True, trace.answer is None, trace.prompt_tokens, trace.completion_tokens)
-        by_problem[trace.problem.id].append(measures)
-    means = [[fmean(column) for column in zip(*samples, strict=True)] for samples in by_problem.values()]
-    correct, unanswered, prompt, completion = zip(*means, strict=True)
-    return {
-        "task": task,
-        "method": method,
-        "n": len(correct),
-        "accuracy": fmean(correct),
-        "stderr": stdev(correct) / sqrt(len(correct)) if len(correct) > 1 else None,
-        "prompt_tokens": fmean(prompt),
-        "completion_tokens": fmean(completion),
-        "unanswered": fmean(unanswered),
-    }
+        replies = [turn for turns in trace.rounds for turn in turns] or trace.turns
+        values = marks(trace, metric) | {
+            "prompt_tokens": trace.prompt_tokens,
+            "completion_tokens": trace.completion_tokens,
+            "unanswered": trace.answer is None,
+            "truncated": sum(turn.finish_reason == "length" for turn in replies) / (len(replies) or 1),
+        }
+        for name, value in values.items():
+            samples[name][trace.problem.id].append(value)
+    return {name: {id: fmean(values) for id, values in by_id.items()} for name, by_id in samples.items()}
 
 
-def summary_table(rows: Sequence[dict[str, Any]]) -> Table:
-    table = Table("task", "method", box=None, pad_edge=False)
-    for heading in ("n", "accuracy", "no answer", "tokens in", "tokens out"):
-        table.add_column(heading, justify="right")
-    for row in rows:
-        error = "" if row["stderr"] is None else f" ± {100 * row['stderr']:.1f}"
-        cells = [str(row["n"]), f"{row['accuracy']:.1%}{error}", f"{row['unanswered']:.0%}"]
-        tokens = [f"{row[name]:,.0f}" for name in ("prompt_tokens", "completion_tokens")]
-        table.add_row(Text(row["task"]), row["method"], *cells, *tokens)
-    return table
+def summarise(task: str, traces: Mapping[str, Iterable[Trace]], metric: Metric = "accuracy") -> list[Row]:
+    """A row for each method that has traces, compared with the baselines on the problems that they share."""
+    measured = {method: found for method, each in traces.items() if (found := measure(each, metric))}
+    scores = {method: measures.get("accuracy", {}) for method, measures in measured.items()}
+    rows = []
+    for method, measures in measured.items():
+        values = list(scores[method].values())
+        versus = {
+            baseline: difference
+            for baseline in BASELINES
+            if baseline != method and (difference := paired(scores[method], scores.get(baseline, {})))
+        }
+        rows.append(
+            {"task": task, "method": method, "n": len(values), "accuracy": None, "stderr": _stderr(values)}
+            | {name: fmean(by_id.values()) for name, by_id in measures.items()}
+            | {"interval": _wilson(values), "metric": metric, "versus": versus}
+            | {"unscored": len(measures["unanswered"]) - len(values)}
+        )
+    return rows
+
+
+def paired(scores: Mapping[str, float], baseline: Mapping[str, float]) -> Row | None:
+    """The mean gain over a baseline, with its 95% interval by Student's t."""
+    from scipy.special import stdtrit
+
+    gains = [score - baseline[id] for id, score in scores.items() if id in baseline]
+    if (stderr := _stderr(gains)) is None:
+        return None
+    mean, count = fmean(gains), len(gains)
+    # With no spread, t would claim certainty. All that is known is that under 3 in n problems differ.
+    reach = float(stdtrit(count - 1, 0.975)) * stderr or 3 / count
+    interval = [max(-1, mean - reach), min(1, mean + reach)]
+    return {"n": count, "difference": mean, "stderr": stderr, "interval": interval}
+
+
+def _stderr(values: Sequence[float]) -> float | None:
+    return stdev(values) / sqrt(len(values)) if len(values) > 1 else None
+
+
+def _wilson(values: Sequence[float]) -> list[float] | None:
+    """A 95% interval that stays wide at 0 of n, where the standard error is 0."""
+    if not values:
+        return None
+    share, pull = fmean(values), _Z**2 / len(values)
+    reach = sqrt(pull * share * (1 - share) + pull**2 / 4)
+    return [min(1, max(0, (share + pull / 2 + side * reach) / (1 + pull))) for side in (-1, 1)]

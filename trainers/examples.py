@@ -6,11 +6,12 @@ from collections import Counter
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import Literal
 
 from ..agents.errors import InputError
 from ..agents.problem import Problem, digest
 from ..agents.trace import Trace
-from ..agents.trace_text import Rung, render, seats, tags
+from ..agents.trace_text import END, Rung, defuse, render, seats, tags
 from .settings import Ladder, SftSettings
 
 # An endless source of unusable problems would otherwise be read for ever.
@@ -20,7 +21,7 @@ _MOST_SKIPPED_IN_A_ROW = 100_000
 @dataclass(frozen=True, slots=True)
 class Example:
     problem: Problem
-    rung: Rung
+    rung: Rung | Literal["final_only"]
     text: str
 
 
@@ -63,6 +64,21 @@ def ladder_examples(debates: list[Trace], settings: SftSettings, seed: int) -> l
     ]
 
 
+def final_examples(debates: list[Trace], settings: SftSettings, seed: int) -> list[Example]:
+    """The `final_only` baseline: as many examples, each only a last reply that gave the verdict."""
+    examples = []
+    for trace in sorted(debates, key=lambda t: digest(seed, t.problem.key, t.problem.id, t.sample)):
+        replies = [
+            turn.text.strip()
+            for turn in trace.rounds[-1]
+            if turn.answer == trace.answer and turn.finish_reason == "stop"
+        ] or [f"The answer is {trace.answer}."]
+        for draw in range(settings.examples_per_debate):
+            reply = replies[(digest(seed, trace.problem.key) + draw) % len(replies)]
+            examples.append(Example(trace.problem, "final_only", f"{defuse(reply)}\n\n{END}"))
+    return examples
+
+
 def _deal_rungs(ladder: Ladder, count: int) -> list[Rung]:
     # Dealt, not sampled: among a hundred examples, chance alone could leave a rare rung out.
     rungs, weights = zip(*ladder.model_dump().items(), strict=True)
@@ -76,7 +92,7 @@ def choose_problems(
     """The first `wanted` problems that can be rewarded, and how many were left out for each reason."""
     kept, left_out, skipped = [], Counter[str](), 0
     for problem in problems:
-        if problem.key in held_out or problem.gold is None:
+        if problem.key in held_out or problem.gold is None or problem.kind == "open":
             left_out["held_out" if problem.key in held_out else "no_gold_answer"] += 1
             skipped += 1
         else:

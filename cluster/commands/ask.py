@@ -1,5 +1,6 @@
 """`moot ask`."""
 
+from dataclasses import replace
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
@@ -15,7 +16,7 @@ def ask(
     *,
     kind: Annotated[
         Literal["number", "choice", "text", "math", "estimate", "open"] | None,
-        Parameter(help="The kind of answer. The default is `number` for a sum, and otherwise `text`."),
+        Parameter(help="The kind of answer. The default follows from the question."),
     ] = None,
     recipe: Annotated[str | None, Parameter(help="A recipe whose model, agents and rules to use.")] = None,
     flags: ModelFlags = _NO_FLAGS,
@@ -23,13 +24,22 @@ def ask(
     """Hold one debate, streamed to the terminal."""
     from ...agents.arithmetic import is_sum
     from ...agents.errors import InputError
+    from ...agents.kinds import infer_kind
+    from ...agents.pooling import closest_answer
     from ...agents.problem import Problem
     from ...runtime.debates import hold_debate
+    from ...runtime.progress import console
     from ..terminal import LiveDebate, results, verdict_line
 
     if not question.strip():
         raise InputError("The question is empty.")
     # The default task's worked examples are sums, which would mislead on any other question.
     source = recipe or (None if is_sum(question) else {"debate": {"examples": 0}})
-    problem = Problem("ask", question, kind=kind or ("number" if is_sum(question) else "text"))
-    results.print(verdict_line(hold_debate(flags.apply(source).team(), problem, LiveDebate())), style="bold")
+    problem = Problem("ask", question, kind=kind or infer_kind(question, None))
+    trace = hold_debate(flags.apply(source).team(), problem, LiveDebate())
+    # Free-form answers seldom match word for word, though they say the same.
+    free_form = kind is None and problem.kind == "text" and trace.rounds
+    if trace.answer is None and free_form and (closest := closest_answer(trace.rounds[-1])):
+        console.print("No answer has a majority word for word. This one is closest to the others.")
+        trace = replace(trace, answer=closest)
+    results.print(verdict_line(trace), style="bold")

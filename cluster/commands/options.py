@@ -1,11 +1,12 @@
 """The flags that stand for recipe keys."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
 if TYPE_CHECKING:
+    from ...agents.tasks import TaskSettings
     from ..recipe import Recipe
 
 _KEYS = {
@@ -55,3 +56,16 @@ class TaskFlags(ModelFlags):
     """A problem file, or a task's name."""
     limit: int | None = None
     """The most problems to take."""
+
+    def apply_to_eval(self, source: str | dict[str, Any] | None) -> "tuple[Recipe, TaskSettings | None]":
+        """The recipe, and the task to evaluate. These flags leave what a run was trained on as it is."""
+        limit = () if self.limit is None else (f"eval.limit={self.limit}",)
+        flags = replace(self, limit=None, set=(*limit, *self.set))
+        if self.problems is None:
+            return flags.apply(source), None
+        # Any `--set task.…` describes the problems that are named here.
+        own = tuple(setting for setting in flags.set if setting.lstrip().startswith("task."))
+        task = TaskFlags(problems=self.problems, set=own).apply(None).task
+        if source is not None:
+            flags = replace(flags, problems=None, set=tuple(s for s in flags.set if s not in own))
+        return flags.apply(source), task

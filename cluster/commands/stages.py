@@ -50,7 +50,7 @@ def _run(
     source: str | None, out: str, start_from: str | None, flags: TaskFlags, stages: Any
 ) -> dict[str, Any]:
     from ...runtime.run import Run
-    from ...studies.summary import summary_table
+    from ...studies.summary_tables import summary_table
     from ..pipeline import run_recipe
     from ..terminal import results
 
@@ -58,7 +58,11 @@ def _run(
     restated = (flags.problems or flags.model) and stages in ((), ("debate",))
     runs = [Run(url) for url in (out, start_from) if url and not restated]
     stored = next((run.read_json("recipe.json") for run in runs if run.exists("recipe.json")), None)
-    done = run_recipe(flags.apply(source or stored), out, stages, start_from)
+    if stages == ("eval",):
+        recipe, task = flags.apply_to_eval(source or stored)
+    else:
+        recipe, task = flags.apply(source or stored), None
+    done = run_recipe(recipe, out, stages, start_from, task)
     stage, summary = list(done.items())[-1]
     if stage == "eval":
         results.print(summary_table(summary), soft_wrap=False)

@@ -1,0 +1,33 @@
+"""`moot grade`."""
+
+import json
+import sys
+from collections import Counter
+from typing import Annotated
+
+from cyclopts import Parameter
+
+
+def grade(
+    file: Annotated[
+        str, Parameter(help="A table with the columns `reply` and `gold`, and optionally `kind`.")
+    ],
+    /,
+) -> None:
+    """Print a reply table back as JSON Lines, with `answer` and `correct` added."""
+    from ...agents.grading import is_correct
+    from ...studies.replies import read_replies
+
+    encode, write = json.JSONEncoder(default=str, check_circular=False).encode, sys.stdout.write
+    verdicts, unanswered = Counter[bool | None](), 0
+    for row, reply in read_replies(file):
+        row["answer"] = answer = reply.answer
+        row["correct"] = correct = is_correct(answer, reply.problem)
+        verdicts[correct] += 1
+        unanswered += answer is None
+        write(encode(row) + "\n")
+    ungraded = f", {verdicts[None]:,} open or with no gold answer" if verdicts[None] else ""
+    print(
+        f"{verdicts.total():,} replies: {verdicts[True]:,} right, {unanswered:,} with no answer{ungraded}.",
+        file=sys.stderr,
+    )
