@@ -16,6 +16,7 @@ from ..agents.judge import Judge, Scorer
 from ..agents.panel import Panel, Protocol, VerdictRule
 from ..agents.personas import PAPER, STYLES, Persona
 from ..agents.plugins import load_function
+from ..agents.pooling import rule_for
 from ..agents.problem import Problem, digest
 from ..agents.protocols import PROTOCOLS
 from ..agents.tasks import TaskSettings, worked_examples
@@ -136,7 +137,7 @@ class Team:
         ]
         judges = [seat.judge(engines, seed, log) for seat in self.judges]
         answer = await self.protocol(
-            problem, Panel(agents, judges, self.settings, self.verdict, Random(seed))
+            problem, Panel(agents, judges, self.settings, rule_for(problem, self.verdict), Random(seed))
         )
         answer = None if answer is None else str(answer)
         place = {speaker.name: index for index, speaker in enumerate([*agents, *judges])}
