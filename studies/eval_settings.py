@@ -9,7 +9,9 @@ from ..agents.tasks import TaskSettings
 from ..runtime.debate_settings import Sampling
 from ..runtime.model_settings import ModelSettings
 
-Method = Literal["single", "vote", "debate", "final_only", "sft", "internalized", "single_budget", "no_peers"]
+Method = Literal[
+    "single", "vote", "debate", "final_only", "sft", "internalized", "single_budget", "no_peers", "adaptive"
+]
 
 
 class EvalSettings(Settings):

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from ..agents.adaptive import adaptive
 from ..agents.personas import INTERNALIZED
 from ..agents.protocols import debate
 from ..agents.verdicts import plurality
@@ -45,6 +46,10 @@ def untrained_team(method: str, team: Team) -> Team:
             sampling = first.sampling.model_copy(update={"max_tokens": _budget(team)})
             alone = replace(first, persona=replace(first.persona, style=style), sampling=sampling)
             return _one_round(team, (alone,))
+        case "adaptive":
+            vote = _one_round(team, team.agents)
+            settings = vote.settings.model_copy(update={"protocol": "adaptive"})
+            return replace(vote, settings=settings, protocol=adaptive)
         case "no_peers":
             return replace(team, settings=team.settings.model_copy(update={"peers": "none"}))
     return team

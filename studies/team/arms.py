@@ -44,6 +44,15 @@ class Condition:
         bare = (record | {"turns": [turn | {"text": ""} for turn in record["turns"]]} for record in records)
         return {trace.problem.id: trace for trace in map(Trace.from_record, bare)}
 
+    def recipe_lines(self) -> str:
+        """The `[debate]` keys that make this condition."""
+        made = self.folder.read_json(f"{FIRST_ROUND}/stage.json")
+        order, member = made["debate"]["order"], made["agents"]["agent_1"]
+        return (
+            f'order = "{order}"\nsampling.temperature = {member["sampling"]["temperature"]}\n'
+            f"# Give every seat the settings of agent_1, whose persona is {member['persona']!r}.\n"
+        )
+
     def replies(self) -> Iterator[ReplyRow]:
         return _replies((trace.problem, trace.turns) for _, trace in sorted(self.traces().items()))
 

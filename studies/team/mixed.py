@@ -30,7 +30,7 @@ def _line_ups(samples: Samples) -> Array:
 
 def mixed_findings(samples: Samples, resamples: int) -> Findings | None:
     """None unless several models all replied to a few of the same items."""
-    complete = ~np.isnan(samples.model_means(np.zeros(len(samples.item)))).any(axis=1)
+    complete = ~np.isnan(samples.model_means(np.zeros(len(samples.item))).sum(axis=1))
     if len(samples.models) < 2 or complete.sum() < _FEWEST_ITEMS:
         return None
     samples = samples.where(complete[samples.item])

@@ -75,7 +75,7 @@ def _arms(settings: ScalingSettings) -> list[Arm]:
     if rounds > 1:
         arms += [Arm("debate", n, [n], rounds) for n in sizes]
     if rounds > 1 and settings.controls:
-        arms += [Arm("no_peers", sizes[-1], sizes, rounds), *(Arm("same_tokens", n, [n], 1) for n in sizes)]
+        arms += [Arm("no_peers", sizes[-1], sizes, rounds), *(Arm("single_budget", n, [n], 1) for n in sizes)]
     if settings.judge:
         arms += [Arm("judge", n, [n], 1) for n in sizes if n > 1]
     return arms
@@ -90,7 +90,7 @@ def _arm_team(arm: Arm, copies: Team, original: Team, settings: ScalingSettings)
         team = _changed(team, agents=arm.agents, verdict="judge")
         return replace(team, judges=original.judges, protocol=from_opening, verdict=judge)
     team = _changed(team, agents=arm.agents, rounds=settings.rounds)
-    if arm.method == "same_tokens":
+    if arm.method == "single_budget":
         return untrained_team(arm.method, team)
     # One run of lone agents stands for every size, so it cannot stop when the largest team agrees.
     team = _changed(team, stop_early=False) if arm.method == "no_peers" else team

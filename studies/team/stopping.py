@@ -14,7 +14,7 @@ def replay(answers: Array, leads: tuple[int, ...] = LEADS) -> Array:
     """For each row of answers and each lead: the accuracy, its loss against the whole vote, and the votes."""
     rows, team = np.arange(len(answers)), answers.shape[1]
     counts = np.zeros((len(answers), answer_counts(answers).shape[1] + 1), np.int16)
-    margins, accuracy = np.zeros((2, *answers.shape))
+    margins, accuracy = np.zeros(answers.shape, int), np.zeros(answers.shape)
     for seat in range(team):
         counts[rows, answers[:, seat] - BLANK] += 1
         second, first = np.sort(counts[:, 1:], axis=1)[:, -2:].T
@@ -24,7 +24,7 @@ def replay(answers: Array, leads: tuple[int, ...] = LEADS) -> Array:
         needed = np.array(
             [[still_needed(m, team - 1 - s, lead) for m in range(team + 1)] for s in range(team)]
         )
-        last = (needed[np.arange(team), margins.astype(int)] == 0).argmax(axis=1)
+        last = (needed[np.arange(team), margins] == 0).argmax(axis=1)
         results.append([accuracy[rows, last], accuracy[:, -1] - accuracy[rows, last], last + 1])
     return np.moveaxis(np.array(results), -1, 0)
 

@@ -38,7 +38,10 @@ def study_team(
         return parts[0] | {"ungraded": reading.ungraded} | ({"estimate_items": parts[1]} if parts[1:] else {})
 
     def study_condition(condition: Condition) -> Findings:
-        return study(condition.replies()) | {
+        found = study(condition.replies())
+        if "advice" in found:
+            found["advice"]["recipe"] += condition.recipe_lines()
+        return found | {
             "condition": condition.name,
             "arms": arm_findings(condition, ids),
         }

@@ -1,0 +1,90 @@
+"""The team-size study on simulated replies: its speed, and whether it finds the truth. See docs/team.md."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+from typing import Literal
+
+import cyclopts
+import numpy as np
+from scipy import stats
+
+from moot.studies.team.analysis import analyse
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
+from support.populations import draw, estimates_of, log_errors, softmax_chances, two_answers
+
+app = cyclopts.App()
+WORKING = "There are 12 boxes with 8 pens in each, so 12 * 8 = 96 pens. We take away the 17 that were sold.\n"
+
+
+def write_table(path: Path, kind: str, replies: int, depth: int, models: int) -> None:
+    random = np.random.default_rng(0)
+    with path.open("w") as table:
+        for item in range(-(-replies // depth)):
+            gold = int(random.integers(10, 10_000))
+            if kind == "number":
+                answers = gold + draw(softmax_chances(1, 40, 2, random), depth, random)[0]
+            else:
+                answers = np.ceil(gold * 10 ** log_errors(0.3, 1.2, 0.5, 1, depth, random)[0])
+            for seat, answer in enumerate(answers):
+                row = {"id": str(item), "kind": kind, "gold": str(gold), "model": f"model_{seat % models}"}
+                table.write(json.dumps(row | {"reply": f"{WORKING * 3}The answer is {answer:.0f}."}) + "\n")
+
+
+@app.command
+def speed(
+    kind: Literal["number", "estimate"] = "number", replies: int = 1_000_000, depth: int = 30, models: int = 1
+) -> None:
+    """Time `moot team` from start to exit on a JSON Lines table, reading and grading included."""
+    with tempfile.TemporaryDirectory() as folder:
+        write_table(table := Path(folder, "replies.jsonl"), kind, replies, depth, models)
+        command, started = [Path(sys.executable).with_name("moot"), "team", table, "--json"], time.monotonic()
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as moot:
+            assert moot.stdout
+            found = json.load(moot.stdout)
+            usage = os.wait4(moot.pid, 0)[2]
+        row = {
+            "replies": found["replies"],
+            "file_mb": round(table.stat().st_size / 1e6),
+            "seconds": round(time.monotonic() - started, 1),
+            "peak_mb": round(usage.ru_maxrss / 1e3),
+        }
+    print(json.dumps(row))
+
+
+@app.command
+def coverage(trials: int = 200, items: int = 300, resamples: int = 200) -> None:
+    """Five-sample pilots of known populations: the mean estimate, and how often its interval is right."""
+    random, results = np.random.default_rng(0), defaultdict(list)
+    a, b = 0.9, 0.6
+    for _ in range(trials):
+        votes = analyse(two_answers(a, b, items, 5, random), resamples=resamples)
+        errors = analyse(estimates_of(log_errors(0.5, 1.2, 0.6, items, 5, random)), resamples=resamples)
+        known = {
+            "accuracy": (votes, "accuracy", a / (a + b)),
+            "icc": (votes, "icc", 1 / (a + b + 1)),
+            "vote of 5": (votes["sizes"][4], "vote", stats.betabinom.sf(2, 5, a, b)),
+            "pass@5": (votes["sizes"][4], "pass_at_n", stats.betabinom.sf(0, 5, a, b)),
+            "vote of 29": (votes["advice"]["sizes"][28], "accuracy", stats.betabinom.sf(14, 29, a, b)),
+            "modal accuracy": (votes, "modal_accuracy", stats.beta.sf(0.5, a, b)),
+            "icc of log error": (errors, "icc", 1.2**2 / (1.2**2 + 0.6**2)),
+            "bias": (errors["estimates"], "bias", 0.5),
+            "bias share": (errors["estimates"], "bias_share", (0.5**2 + 1.2**2) / (0.5**2 + 1.2**2 + 0.6**2)),
+            "mse of 30": (errors["estimates"]["mse"][29], "mse", 0.5**2 + 1.2**2 + 0.6**2 / 30),
+        }
+        for label, (row, name, truth) in known.items():
+            low, high = row[f"{name}_interval"]
+            results[label].append((truth, row[name], low <= truth <= high))
+    for label, rows in results.items():
+        truth, estimate, covered = np.mean(rows, axis=0).round(3).tolist()
+        print(json.dumps({"statistic": label, "truth": truth, "estimate": estimate, "covered": covered}))
+
+
+if __name__ == "__main__":
+    app()
