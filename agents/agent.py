@@ -1,12 +1,13 @@
 """A debater: a persona with a model to speak through."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from . import prompts
+from .anonymity import Reader, Veil
 from .chat import Chat, Reply, user
 from .grading import read_answer
 from .personas import INTERNALIZED, Persona
@@ -26,6 +27,12 @@ class Speaker:
     model: str
     chat: Chat
     log: list[Turn]
+    veil: Veil | None = field(default=None, kw_only=True)
+    """What this speaker reads others through, in an anonymous debate."""
+
+    async def read(self, problem: Problem, turns: Sequence[Turn], reader: Reader = read_answer) -> list[Turn]:
+        """The turns with the text that this speaker may see. Whatever quotes a turn takes it from here."""
+        return await self.veil.show(problem, turns, reader) if self.veil else list(turns)
 
     def record(self, reply: Reply, round: int, answer: str | None, persona: str | None) -> Turn:
         counts = reply.prompt_tokens, reply.completion_tokens
@@ -49,10 +56,19 @@ class Agent(Speaker):
     persona: Persona
     rules: Rules
 
+    async def hear(
+        self, problem: Problem, round: int, seen: Sequence[Turn], reader: Reader = read_answer
+    ) -> Sequence[Turn]:
+        """`read`, in the round's order. Nothing is hidden from an agent who sees only itself."""
+        if self.veil is None or all(turn.agent == self.name for turn in seen):
+            return seen
+        return await self.read(problem, self.veil.order(seen, round), reader)
+
     async def speak(
         self, problem: Problem, round: int = 1, seen: Sequence[Turn] = (), note: str = ""
     ) -> Turn:
         """Answer after reading `seen`. `note` is a further instruction, such as a side to take."""
+        seen = await self.hear(problem, round, seen)
         reply = await self.chat(prompts.messages(self.name, self.persona, problem, seen, self.rules, note))
         finished = reply.finish_reason == "stop"
         if self.persona == INTERNALIZED:  # What its inner agents said on the way is not its answer.

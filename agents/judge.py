@@ -41,6 +41,7 @@ class Judge(Speaker):
 
     async def score(self, problem: Problem, reply: str) -> float | None:
         """From 0 to 1. The judge sees the gold answer only for an `open` problem, as a reference."""
+        reply = await self._as_shown(problem, reply)
         if self.scorer:
             score = await call(self.scorer, problem, reply)
             return float(score) if score is not None and isfinite(score) else None
@@ -70,9 +71,17 @@ class Judge(Speaker):
         forward, backward = await asyncio.gather(self._pick(problem, turns), self._pick(problem, turns[::-1]))
         return forward if forward is backward else None
 
+    async def _as_shown(self, problem: Problem, reply: str) -> str:
+        """A text that nobody spoke, such as one that a protocol put together, can only be masked."""
+        if self.veil is None:
+            return reply
+        spoken = next((turn for turn in self.log if turn.text == reply), None)
+        return (await self.read(problem, [spoken]))[0].text if spoken else self.veil.mask(problem, reply)
+
     async def _pick(self, problem: Problem, turns: Sequence[Turn]) -> Turn | None:
+        shown = await self.read(problem, turns)
         picked = await self.fill(
-            f"{quote(problem.text)}\n\n{numbered([turn.text for turn in turns])}\n\n"
+            f"{quote(problem.text)}\n\n{numbered([turn.text for turn in shown])}\n\n"
             f"Pick the best reply by this rubric: {self.rubric}\n"
             f'Answer in JSON alone: {{"reason": "...", "best": 1 to {len(turns)}}}',
             Pick,

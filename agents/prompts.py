@@ -24,8 +24,28 @@ def quote(text: str) -> str:
     return _HEADING.sub("> ", defuse(_THINKING.sub("", text).strip()))
 
 
-def transcript(turns: Sequence[Turn]) -> str:
-    return "\n\n".join(f"{label(turn.agent)} wrote:\n{quote(turn.text)}" for turn in turns)
+def credentials(turn: Turn, rules: Rules) -> str:
+    """The persona and model behind a turn, as far as the rules show them, to follow its heading."""
+    if rules.anonymity == "off":
+        return ""
+    shown = [None if rules.hides("names") else turn.persona, None if rules.hides("models") else turn.model]
+    return f" ({', '.join(filter(None, shown))})" if any(shown) else ""
+
+
+def transcript(turns: Sequence[Turn], rules: Rules) -> str:
+    return "\n\n".join(
+        f"{f'Reply {number}' if rules.hides('names') else label(turn.agent)} wrote:"
+        f"{credentials(turn, rules)}\n{quote(turn.text)}"
+        for number, turn in enumerate(turns, 1)
+    )
+
+
+def you_are(name: str, rules: Rules) -> str:
+    return "" if rules.hides("names") else f"You are {label(name)}. "
+
+
+def paragraphs(*parts: str) -> str:
+    return "\n\n".join(filter(None, parts))
 
 
 def _instruction(persona: Persona, problem: Problem, rules: Rules) -> str:
@@ -52,14 +72,16 @@ def messages(
     instruction = f"{note} {_instruction(persona, problem, rules)}".strip()
     # Worked examples go first, where every debate shares them. Otherwise the question does, for every agent.
     if rules.layout == "shared" and not persona.examples:
-        who = f"You are {label(name)}. Weigh these replies, then answer again." if seen else ""
-        return [user("\n\n".join(filter(None, [question, transcript(seen), f"{who} {instruction}".strip()])))]
+        who = f"{you_are(name, rules)}Weigh these replies, then answer again." if seen else ""
+        return [user(paragraphs(question, transcript(seen, rules), f"{who} {instruction}".strip()))]
     opening = [system(instruction)]
     for asked, reply in persona.examples:
         opening += [user(asked), assistant(_example(reply, rules))]
     own = [turn for turn in seen if turn.agent == name]
     others = [turn for turn in seen if turn.agent != name]
+    if others and rules.hides("names"):  # An agent favours its own reply most, so that is unmarked too.
+        own, others = [], list(seen)
     if own:
         opening += [user(question), assistant(quote(own[-1].text) or "I have no answer yet.")]
     ask = "Weigh these replies, then answer again." if others else "Check your reply, then answer again."
-    return [*opening, user("\n\n".join(filter(None, [transcript(others), ask if seen else "", question])))]
+    return [*opening, user(paragraphs(transcript(others, rules), ask if seen else "", question))]

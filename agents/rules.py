@@ -6,6 +6,8 @@ from pydantic import Field
 
 from .settings import Settings
 
+Channel = Literal["names", "models", "order", "mentions"]
+
 
 class Rules(Settings):
     protocol: str = "debate"
@@ -29,3 +31,10 @@ class Rules(Settings):
     """How many votes ahead an answer must be for the `adaptive` protocol to stop asking."""
     stop_early: bool = True
     """End a debate after a unanimous round."""
+    anonymity: Literal["off", "named", "hidden", "rewritten"] = "off"
+    """`off` shows seats, `named` adds personas and models, `hidden` shows none, `rewritten` hides style."""
+    reveal: tuple[Channel, ...] = ()
+    """Channels that `hidden` and `rewritten` leave as `named` has them, to measure one at a time."""
+
+    def hides(self, channel: Channel) -> bool:
+        return self.anonymity in ("hidden", "rewritten") and channel not in self.reveal

@@ -83,8 +83,9 @@ async def _election(
     candidates = _candidates(problem, turns, panel)
     if len(candidates) < 2:
         return candidates[0].answer if candidates else None
+    shown = await panel.agents[0].read(problem, candidates)
     prompt = (
-        f"{quote(problem.text)}\n\n{numbered([turn.text for turn in candidates])}\n\n{ask} "
+        f"{quote(problem.text)}\n\n{numbered([turn.text for turn in shown])}\n\n{ask} "
         'Answer in JSON alone: {"replies": [their numbers]}'
     )
     votes: Counter[str] = Counter()

@@ -51,6 +51,13 @@ class JudgeSettings(Settings):
     """How the judge samples."""
 
 
+class RewriterSettings(Settings):
+    model: ModelSettings | None = None
+    """Keys that differ from `[model]`. A model that is not on the panel is the most neutral."""
+    sampling: Sampling | None = None
+    """The default is temperature 0, and half as many tokens again as the longest turn may have."""
+
+
 class DebateSettings(Rules):
     agents: int = Field(default=3, ge=1, le=1000)
     """How many agents. They are named `agent_1`, `agent_2` and so on."""
@@ -58,6 +65,8 @@ class DebateSettings(Rules):
     """Worked examples for each persona, where the task has them (`arithmetic` does)."""
     sampling: Sampling = Sampling()
     """How agents sample."""
+    rewriter: RewriterSettings = RewriterSettings()
+    """Who rewrites turns when `anonymity` is `rewritten`."""
     score: bool = False
     """Have the judges score each finished debate. Its `score` is the mean of their judgements."""
     samples: Annotated[int, OPERATIONAL] = Field(default=1, ge=1)

@@ -8,11 +8,13 @@ from random import Random
 from statistics import fmean
 from typing import Any, Self
 
-from ..agents.agent import Agent
+from ..agents.agent import Agent, Speaker
+from ..agents.anonymity import Veil, rewriter_of
 from ..agents.chat import Chat, Message, Reply
 from ..agents.errors import InputError, suggest
 from ..agents.grading import is_correct
 from ..agents.judge import Judge, Scorer
+from ..agents.mentions import redactor
 from ..agents.panel import Panel, Protocol, VerdictRule
 from ..agents.personas import PAPER, STYLES, Persona
 from ..agents.plugins import load_function
@@ -72,8 +74,9 @@ class JudgeSeat(Seat):
     rubric: str
     scorer: Scorer | None
 
-    def judge(self, engines: Engines, seed: int, log: list[Turn]) -> Judge:
-        return Judge(self.name, self.model.name, self.chat(engines, seed), log, self.rubric, self.scorer)
+    def judge(self, engines: Engines, seed: int, log: list[Turn], veil: Veil | None = None) -> Judge:
+        chat = self.chat(engines, seed)
+        return Judge(self.name, self.model.name, chat, log, self.rubric, self.scorer, veil=veil)
 
 
 @dataclass(frozen=True)
@@ -84,11 +87,35 @@ class Team:
     protocol: Protocol
     verdict: VerdictRule
     seed: int
+    rewriter: Seat | None = None
+
+    @property
+    def rewriters(self) -> dict[str, Seat]:
+        """The rewriter under a name for each speaker, which is how a trace says whose turn it rewrote."""
+        if self.rewriter is None:
+            return {}
+        return {
+            s.name: replace(self.rewriter, name=rewriter_of(s.name)) for s in (*self.agents, *self.judges)
+        }
+
+    def veil(self, engines: Engines, seed: int, log: list[Turn]) -> Veil | None:
+        if self.settings.anonymity in ("off", "named"):
+            return None
+        redact = redactor((s.model.name for s in self.speakers), (s.persona.name for s in self.agents))
+        rewriters = {
+            name: Speaker(seat.name, seat.model.name, seat.chat(engines, seed), log)
+            for name, seat in self.rewriters.items()
+        }
+        return Veil(self.settings, redact, rewriters, seed)
 
     @property
     def speakers(self) -> list[Seat]:
         """The seats that need an engine."""
-        return [*self.agents, *(judge for judge in self.judges if judge.scorer is None)]
+        return [
+            *self.agents,
+            *(judge for judge in self.judges if judge.scorer is None),
+            *self.rewriters.values(),
+        ]
 
     def with_engine_kinds(self, gpu: bool) -> Self:
         """The same team with every `auto` engine decided."""
@@ -96,7 +123,8 @@ class Team:
         def decided(seat: Any) -> Any:
             return replace(seat, model=seat.model.model_copy(update={"engine": seat.model.engine_kind(gpu)}))
 
-        return replace(self, agents=tuple(map(decided, self.agents)), judges=tuple(map(decided, self.judges)))
+        agents, judges = tuple(map(decided, self.agents)), tuple(map(decided, self.judges))
+        return replace(self, agents=agents, judges=judges, rewriter=self.rewriter and decided(self.rewriter))
 
     def identity(self) -> dict[str, Any]:
         """All that shapes this team's debates, under the recipe's names."""
@@ -106,7 +134,7 @@ class Team:
 
         return {
             "seed": self.seed,
-            "debate": self.settings.identity(),
+            "debate": self.settings.identity() | {"rewriter": self.rewriter and described(self.rewriter)},
             "agents": {
                 s.name: described(
                     s, persona=s.persona.name, style=s.persona.style, examples=s.persona.examples
@@ -124,6 +152,7 @@ class Team:
     ) -> Trace:
         """Hold one debate."""
         seed, log = digest(self.seed, problem.id, sample), []
+        veil = self.veil(engines, seed, log)
         agents = [
             Agent(
                 seat.name,
@@ -132,15 +161,18 @@ class Team:
                 log,
                 seat.persona,
                 self.settings,
+                veil=veil,
             )
             for seat in self.agents
         ]
-        judges = [seat.judge(engines, seed, log) for seat in self.judges]
+        judges = [seat.judge(engines, seed, log, veil) for seat in self.judges]
         answer = await self.protocol(
             problem, Panel(agents, judges, self.settings, rule_for(problem, self.verdict), Random(seed))
         )
         answer = None if answer is None else str(answer)
-        place = {speaker.name: index for index, speaker in enumerate([*agents, *judges])}
+        place = {
+            speaker.name: index for index, speaker in enumerate([*agents, *judges, *self.rewriters.values()])
+        }
         log.sort(key=lambda turn: (turn.round, turn.persona is None, place[turn.agent]))
         return Trace(problem, tuple(log), answer, is_correct(answer, problem), sample)
 
@@ -149,8 +181,9 @@ class Team:
         log = list(trace.turns)
         reply = (voices(trace) or trace.rounds[-1])[-1].text
         seed = digest(self.seed, trace.problem.id, trace.sample, "score")
+        veil = self.veil(engines, seed, log)
         judgements = await asyncio.gather(
-            *(seat.judge(engines, seed, log).score(trace.problem, reply) for seat in self.judges),
+            *(seat.judge(engines, seed, log, veil).score(trace.problem, reply) for seat in self.judges),
             return_exceptions=True,
         )
         if refused := next(
@@ -174,6 +207,13 @@ def _persona(seat: int, agent: AgentSettings, task: TaskSettings, examples: int)
     return Persona(name, agent.style or STYLES[name], worked)
 
 
+def _rewriter(model: ModelSettings, debate: DebateSettings, seats: Sequence[Seat]) -> Seat | None:
+    if debate.anonymity != "rewritten":
+        return None
+    sampling = Sampling(temperature=0, max_tokens=max(seat.sampling.max_tokens for seat in seats) * 3 // 2)
+    return Seat("rewriter", model.updated(debate.rewriter.model), sampling.updated(debate.rewriter.sampling))
+
+
 def make_team(
     model: ModelSettings,
     debate: DebateSettings,
@@ -187,6 +227,8 @@ def make_team(
         raise InputError(f"agents.{stranger} has no seat: debate.agents gives agent_1 to {names[-1]}.")
     if debate.protocol == "sides" and debate.agents < 2:
         raise InputError("The sides protocol needs debate.agents to be at least 2.")
+    if debate.reveal and debate.anonymity in ("off", "named"):
+        raise InputError("debate.reveal needs debate.anonymity to be hidden or rewritten.")
     seats = []
     for seat, name in enumerate(names):
         agent = agents.get(name, AgentSettings())
@@ -207,4 +249,4 @@ def make_team(
         for name, judge in judges.items()
     ]
     protocol, verdict = load_function(debate.protocol, PROTOCOLS), load_function(debate.verdict, VERDICTS)
-    return Team(tuple(seats), tuple(bench), debate, protocol, verdict, seed)
+    return Team(tuple(seats), tuple(bench), debate, protocol, verdict, seed, _rewriter(model, debate, seats))

@@ -1,0 +1,44 @@
+"""A mixed panel of scripted models, and a run folder of its debates, with no Ray."""
+
+from moot.cluster.recipe_files import load_recipe
+from moot.runtime.run import Run
+from moot.runtime.shards import Shards
+
+from .debates import SUM, Scripted
+
+MODELS = {
+    "agent_1": "Qwen/Qwen2.5-7B-Instruct",
+    "agent_2": "meta-llama/Llama-3.1-8B",
+    "agent_3": "acme/zorblax-2",
+}
+
+
+def mixed_team(recipe=None, changes=None, **debate):
+    """Three models that each speak under their seat's name, and a `rewriter`."""
+    return load_recipe(
+        recipe,
+        {
+            **{f"agents.{seat}.model": model for seat, model in MODELS.items()},
+            "debate": {"examples": 0, "rewriter": {"model": "rewriter"}, **debate},
+            **(changes or {}),
+        },
+    ).team()
+
+
+async def hold(team, script, problem=SUM, sample=0):
+    """One debate and its prompts. Any model but the panel's is scripted under its own name."""
+    seats, prompts = {model: seat for seat, model in MODELS.items()}, {}
+    engines = {
+        seat.model.key: Scripted(seats.get(seat.model.name, seat.model.name), script, prompts)
+        for seat in team.speakers
+    }
+    trace = await team.play(problem, engines, sample)
+    return (await team.score(trace, engines) if team.settings.score else trace), prompts
+
+
+def save_run(path, traces, identity=None):
+    run = Run(path)
+    with run.writing():
+        run.stage("debate").begin(identity or {})
+        Shards(run.stage("debate")).add([trace.to_record() for trace in traces])
+    return str(path)
