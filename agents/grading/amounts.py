@@ -13,6 +13,9 @@ _PREAMBLE = re.compile(
     r"equal to|a total of|on the order of|usd|us(?=\$)|rs\.?)(?![a-z])|\\approx|\\sim|[a-z] ?=)++",
     re.IGNORECASE,
 )
+_SIGN = re.compile(r"^(?:negative|minus|-) (?=\$?\d)")
+_RESULT = re.compile(r"\b(?:result|total) is:? (?=\S)")
+_CHECK = re.compile(r"(?i)\n\W*(?:check|verif|sanity check|to check|double.check)[a-z]*\W*:")
 _WORKING = re.compile(r"(?! \()[ %)]{0,3}(?:[-+*/×÷x^(][-+*/×÷x^()\d\s.,$%]{1,200})?=\s*")
 _UNWORKED = re.compile(r" ?[+*×÷^] ?[({]?\d|-\d| ?(?:\\?sqrt|\\?pi\b|[√π])|:\d\d|,\d|\.\d")
 _ALTERNATIVE = re.compile(
@@ -32,9 +35,11 @@ class Amount(NamedTuple):
 
 
 def stated_amount(statement: Statement) -> Amount | None:
-    text = tidy(plain(statement.text))
+    text = _SIGN.sub("-", tidy(plain(statement.text)))
     if amount := _leading(text):
         return amount
+    if re.match("unknown|undefined|unclear", text):
+        return Amount(None, "")
     if not statement.labelled or refuses(text):
         return None
     return _concluding(statement.text.partition(". ")[0])
@@ -43,6 +48,12 @@ def stated_amount(statement: Statement) -> Amount | None:
 def unstated_amount(reply: str) -> Amount | None:
     """The number that a finished reply ends on, unless it goes on to give up."""
     tail = reply[-LONGEST:]
+    if (
+        (check := _CHECK.search(tail))
+        and re.search(r"\d", tail[: check.start()])
+        and "\n" not in tail[check.end() :]
+    ):
+        tail = tail[: check.start()]
     if not (digit := _LAST_DIGIT.match(tail)):
         return _leading(plain(tail)) if len(tail.split()) <= 6 and not refuses(tail) else None
     start = max(tail.rfind("\n", 0, digit.end()) + 1, tail.rfind(". ", 0, digit.end()) + 1)
@@ -70,6 +81,8 @@ def _concluding(sentence: str) -> Amount | None:
     if "**" in sentence and (bold := _BOLD.findall(sentence)):
         sentence = bold[-1]
     text = tidy(plain(sentence))
+    if (result := _RESULT.search(text)) and "=" not in text and (amount := _leading(text[result.end() :])):
+        return amount
     if "(" in text or "<" in text:
         outside = _ASIDE.sub("", text)
         text = outside if re.search(r"\d", outside) and "^(" not in text else text

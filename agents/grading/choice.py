@@ -22,7 +22,7 @@ _ANOTHER = re.compile(
 )
 _LATER = re.compile(r"\bor (?:maybe |perhaps |possibly )?(?:option )?\(([A-Z])\)")
 _MENTION = re.compile(r"(?<![\w)])\(([A-Z])\)|\b(?:[Oo]ption|[Cc]hoice) ([A-Z])\b")
-_NAMED = r"(?:(?i:option|choice) \(?([A-Z])\b\)?|\(([A-Z])\)|\b([A-Z])\b(?! [a-z]{1,20} ))"
+_NAMED = r"(?:(?i:option|choice) \(?([A-Z])\b\)?|\(([A-Z])\)|\b(?![AI] (?!because|since)[a-z])([A-Z])\b)"
 _ENDORSED = re.compile(
     rf"(?i:\b(?:correct|best|right|closest) (?:option|choice|statement|match|response|one) (?:is|would be)"
     rf"|\b(?:option|choice):|\bI(?:['’]ll|['’]d| will| would)? (?:choose|pick|select|go with)):? {_NAMED}"
@@ -38,7 +38,7 @@ _LISTED = re.compile(r"^\W{0,3}[A-Z][.):] ", re.MULTILINE)
 def stated(statement: Statement, problem: Problem) -> str | None:
     if bare := _BARE.fullmatch(statement.text):
         return _offered(_letter(bare), problem)
-    text = plain(statement.text)
+    text = plain(statement.text).replace("_", "")
     if letter := _by_wording(text, problem) or _leading(text):
         return _offered(letter, problem)
     if letter == HEDGED:

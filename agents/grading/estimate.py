@@ -7,13 +7,16 @@ from typing import Any
 from ..problem import Problem
 from .amounts import Amount, stated_amount, unstated_amount
 from .number import same as same
-from .numerals import whole_value
-from .statements import HEDGED, Statement
+from .numerals import tidy, whole_value
+from .statements import HEDGED, Statement, plain
 from .units import convert, units
 
 
 def stated(statement: Statement, problem: Problem) -> str | None:
-    return _answer(stated_amount(statement), problem)
+    amount = stated_amount(statement)
+    if amount and not amount.after:
+        amount = amount._replace(after=tidy(plain(statement.after)))
+    return _answer(amount, problem)
 
 
 def unstated(reply: str, problem: Problem) -> str | None:
@@ -32,7 +35,7 @@ def _in_gold_unit(size: float, after: str, problem: Problem) -> float | None:
     wanted = _reference(problem.gold)[1] if problem.gold else None
     if problem.gold and wanted is None:
         return size / 100 if after.lstrip().startswith(("%", "percent")) else size
-    given = list(units(after))
+    given = list(units(after.removeprefix("$")))
     converted = (convert(size, unit, wanted) for unit in reversed(given))
     return next((each for each in converted if each is not None), None) if given else size
 

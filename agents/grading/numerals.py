@@ -22,8 +22,10 @@ _GLYPHS = str.maketrans(
     | {"½": " 1/2", "¼": " 1/4", "¾": " 3/4", "⅓": " 1/3", "⅔": " 2/3"}
 )
 _FRAC = re.compile(r"\\[dt]?frac\s*(?:\{\s*(-?[\d.,]+)\s*\}|(\d))\s*(?:\{\s*([\d.,]+)\s*\}|(\d))")
+_ABBREVIATED = {"K": "thousand", "M": "million", "B": "billion", "T": "trillion"}
+_MONEY = re.compile(r"(\$[\d.,]{1,20})([KMBT])\b")
 _POWER_OF_TEN = r"10\s?\^\s?[{(]?\s?(?P<%s>[-+]?\d{1,3})(?!\d)(?:\s?[})])?"
-_DIGITS = r"(?:\d{1,3}(?:,\d{3}){1,20}(?!\d)|\d{1,3}(?: \d{3}){1,20}(?![\d/])|\d{1,100}+)"
+_DIGITS = r"(?:\d{1,3}(?:,\d{2}){0,9}(?:,\d{3}){1,20}(?!\d)|\d{1,3}(?: \d{3}){1,20}(?![\d/])|\d{1,100}+)"
 NUMBER = re.compile(
     r"(?=[-$€£¥₹.\d])(?P<minus>(?<![\w)])(?<![\d)] )-[$€£¥₹]?|[$€£¥₹]-)?(?<![\d.^])(?:"
     + _POWER_OF_TEN % "power"
@@ -45,6 +47,8 @@ SPELT = re.compile(
 
 def tidy(text: str) -> str:
     """Plain text with its signs, separators, fractions and powers in the forms that `NUMBER` reads."""
+    if "$" in text:  # Elsewhere these letters are units.
+        text = _MONEY.sub(lambda money: f"{money[1]} {_ABBREVIATED[money[2]]}", text)
     if not text.isascii():
         text = re.sub("[⁻⁺]?[⁰¹²³⁴⁵⁶⁷⁸⁹]+", r"^\g<0>", text).translate(_GLYPHS)
     if "\\" in text or "{" in text:

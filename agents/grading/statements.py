@@ -16,7 +16,7 @@ _KEYWORDS = ("answer", "boxed", "\\fbox", "####")
 _VERB = r"(?:is|are|(?:would|should|will|must|seems to|appears to) be|remains|becomes)\b"
 _LEAD = r"(?:[\s:]|\*\*|\\\[|\$\$)*+"
 _ANSWER = re.compile(
-    rf"answer(?:(?P<label>[\"'*_}}]*[ \t]*[:：=>]|[*_]*[ \t]*(?=\r?\n))"
+    rf"answer(?:(?P<label>[\"'*_}}]*(?:[ \t]*[:：=>]| [-–—] )|[*_]*[ \t]*(?=\r?\n))"
     rf"|[*_]*(?: (?:to|for) [^\n]{{1,80}}?| choice| option| here| now)?,? {_VERB}){_LEAD}"
 )
 # In a debate, most answers that a reply mentions are somebody else's, or its own from before.
@@ -24,7 +24,12 @@ _NOT_OWN = re.compile(
     r"(?:['’]s|s['’]|their|his|her|previous|original|initial|earlier|incorrect|wrong|(?:if|whether) the)"
     r" (?:final )?$|</$"
 )
-_HASHES = re.compile(r"####[ \t]*(?:(?=[-$]*[\d,.]+[ \t]*\r?\n)|(?=[^\n]{1,200}\s*\Z))")
+_HASHES = re.compile(
+    r"####[ \t]*(?:(?=[-$]*[\d,.]*\d\.?(?:(?<!\.) [a-z]+)?[ \t]*\r?\n)|(?=[^\n]{1,200}\s*\Z))"
+)
+_THOUGHT_OPENS = re.compile(r"<(?:think|thinking|reasoning)>", re.IGNORECASE)
+_THOUGHT_CLOSES = re.compile(r"</(?:think|thinking|reasoning)>", re.IGNORECASE)
+_OTHER_BOX = re.compile(r"\\boxed\{([^{}]*)\}[$\\) ]*,? or [$\\( ]*\\boxed$")
 _BRACE = re.compile(r"\\.|[{}]")
 _WITHDRAWN = re.compile(r".{1,12}?,? (?:which |but that )?(?:is|was) (?:incorrect|wrong|not correct)\b")
 _MARKUP = re.compile(r"\\(?:text|math|mbox|operatorname|boxed)[a-z]{0,4}\s*\{([^{}]*)\}")
@@ -43,13 +48,15 @@ class Statement(NamedTuple):
     text: str
     labelled: bool
     """A box or an `Answer:` label vouches for a whole sentence. After a bare "is", the value comes first."""
+    after: str = ""
+    """The rest of a box's line, which may hold its unit."""
 
 
 def visible(reply: str) -> str:
     """A reply without its hidden reasoning, closed or not. Of a whole debate, only the consensus."""
     if "<" not in reply:
         return reply
-    reply = reply.rpartition("</think>")[2].partition("<think>")[0].rstrip().removesuffix(END)
+    reply = _THOUGHT_OPENS.split(_THOUGHT_CLOSES.split(reply)[-1], maxsplit=1)[0].rstrip().removesuffix(END)
     return (END not in reply and verdict_text(reply)) or reply
 
 
@@ -79,7 +86,10 @@ def _box(reply: str, start: int) -> Statement | None:
     for brace in _BRACE.finditer(text):
         depth += {"{": 1, "}": -1}.get(brace[0], 0)
         if depth == 0:
-            return Statement(text[text.index("{") + 1 : brace.start()].strip(), True)
+            inside, other = text[text.index("{") + 1 : brace.start()], reply[max(0, start - 100) : start]
+            if " or " in other and (hedge := _OTHER_BOX.search(other)):
+                inside = f"{hedge[1]} or {inside}"
+            return Statement(inside.strip(), True, text[brace.end() :].partition("\n")[0])
     return None
 
 

@@ -21,6 +21,7 @@ _EXPLANATION = re.compile(
     r"|(?<=\w) \(\w[^()]*\)\.?$"
 )
 _SUBJECT = re.compile(r"(?:the|it|so|thus|hence|therefore)\b.{0,120}?(?:\bis|\bwas|['’]s) (?!not\b)", re.I)
+_ENDS_IN_BOLD = re.compile(r"\bis:? \*\*([^*]+)\*\*\W*$")
 _FILLER = re.compile(r"(?:(?:therefore|thus|indeed|clearly|actually|probably),? )+", re.IGNORECASE)
 _UNIT = re.compile(r"%|(?: [a-z]{2,15}){0,2}")
 _LONGEST_BARE_REPLY = 12
@@ -35,10 +36,12 @@ def stated(statement: Statement, problem: Problem) -> str | None:
 
 
 def unstated(reply: str, problem: Problem) -> str | None:
-    """A reply that opens or closes with yes or no, or is so short that it can only be the answer."""
+    """A reply that opens or closes with yes or no, ends on a bold phrase, or is too short to be more."""
     last = plain(last_sentence(reply))
     if verdict := _ENDS_WITH_VERDICT.search(last) or _OPENS_WITH_VERDICT.match(plain(reply[:100]) + "\n"):
         return None if refuses(last) else verdict[1].lower()
+    if bold := _ENDS_IN_BOLD.search(last_sentence(reply)):
+        return stated(Statement(bold[1], False), problem)
     if len(reply) > 200 or len(reply.split()) > _LONGEST_BARE_REPLY or "\n" in reply.strip():
         return None
     subject = _SUBJECT.match(text := plain(reply))
@@ -52,7 +55,9 @@ def _without_reasons(text: str) -> str:
         text = text[filler.end() :]
     if verdict := _OPENS_WITH_VERDICT.match(text):
         return verdict[1]
-    return _EXPLANATION.split(text, maxsplit=1)[0]
+    text = _EXPLANATION.split(text, maxsplit=1)[0]
+    verdict = _SUBJECT.match(text.removeprefix("that ")) and _ENDS_WITH_VERDICT.search(text)
+    return verdict[1] if verdict else text
 
 
 def _spelling(text: str) -> str:
