@@ -52,6 +52,10 @@ class Trace:
     def completion_tokens(self) -> int:
         return sum(turn.completion_tokens for turn in self.turns)
 
+    def passes(self, min_score: float | None) -> bool:
+        """Whether the judges' score reaches a bar, if there is one. A missing score reaches none."""
+        return min_score is None or (self.score is not None and self.score >= min_score)
+
     def to_record(self) -> dict[str, Any]:
         """The flat form that shards and exports hold."""
         problem = self.problem

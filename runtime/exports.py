@@ -5,10 +5,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ..agents.chat import assistant, user
 from ..agents.errors import InputError
+from ..agents.trace import Trace
 from ..agents.trace_text import defuse, render
 from .run import Run
 from .shards import SCHEMA, Shards
@@ -23,14 +25,20 @@ def debates_of(run: str | Path) -> Shards:
 
 
 def export_debates(
-    run: str | Path, sink: BinaryIO, format: Literal["jsonl", "messages", "parquet", "paper"] = "jsonl"
+    run: str | Path,
+    sink: BinaryIO,
+    format: Literal["jsonl", "messages", "parquet", "paper"] = "jsonl",
+    min_score: float | None = None,
 ) -> None:
     """`messages` and `paper` are training text, so they leave out debates with no verdict."""
-    shards = debates_of(run)
-    texts = ((t.problem, render(t)) for t in shards if t.answer is not None)
+    tables = debates_of(run).tables()
+    if min_score is not None:
+        tables = (table.filter(pc.field("score") >= min_score) for table in tables)
+    records = (record for table in tables for record in table.to_pylist())
+    texts = ((t.problem, render(t)) for t in map(Trace.from_record, records) if t.answer is not None)
     match format:
         case "jsonl":
-            _write_lines(shards.records(), sink)
+            _write_lines(records, sink)
         case "messages":
             chats = ({"id": p.id, "messages": [user(defuse(p.text)), assistant(text)]} for p, text in texts)
             _write_lines(chats, sink)
@@ -42,7 +50,7 @@ def export_debates(
             sink.write(b"\n]\n")
         case "parquet":
             with pq.ParquetWriter(sink, SCHEMA, compression="zstd") as writer:
-                for table in shards.tables():
+                for table in tables:
                     writer.write_table(table.cast(SCHEMA))
 
 

@@ -37,6 +37,8 @@ def choose_debates(
             left_out["no_verdict"] += 1
         elif settings.keep == "correct" and not trace.correct:
             left_out["not_correct"] += 1
+        elif not trace.passes(settings.min_score):
+            left_out["not_scored" if trace.score is None else "low_score"] += 1
         else:
             kept.append(trace)
     if not kept:

@@ -78,6 +78,8 @@ class SftSettings(Settings):
     """How many times each debate is drawn from the ladder."""
     keep: Literal["majority", "correct"] = "majority"
     """Which debates to learn from: all that reached a verdict, or only those whose verdict is right."""
+    min_score: float | None = Field(default=None, ge=0, le=1)
+    """Learn only from debates that the judges scored at least this high."""
     max_tokens: PositiveInt = 4096
     """An example longer than this, or than the model's context, is left out and counted, never cut."""
     epochs: PositiveInt = 3

@@ -10,6 +10,8 @@ import pytest
 
 from moot.cluster.cli import main
 from moot.runtime.exports import debates_of
+from moot.trainers.examples import choose_debates
+from moot.trainers.settings import SftSettings
 from support.debates import write_problems
 from support.server import Server, error, expression_in, prompt_of, solve
 
@@ -146,6 +148,7 @@ def test_several_urls_share_the_work_and_a_debate_stays_with_one(debate):
 def test_a_dead_url_is_left_for_a_living_one(debate, tmp_path):
     with Server() as dead:
         pass
+    assert debate(dead) == 2
     with Server() as living:
         assert debate(living, "--url", dead.url, "--url", living.url) == 0
     assert len(ids(tmp_path)) == 10
@@ -163,7 +166,7 @@ def test_a_budget_stops_the_run_resumably(debate, tmp_path, capsys, budget):
         assert len(server.requests) == 30
 
 
-def test_own_functions_beside_a_recipe_run_in_the_actors(debate, tmp_path):
+def test_own_functions_beside_a_recipe_run_in_the_actors(debate, tmp_path, capsysbinary):
     (tmp_path / "own_words.py").write_text("NOTE = 'Mind the gap.'")
     (tmp_path / "own_rules.py").write_text(
         "import own_words\n"
@@ -185,6 +188,15 @@ def test_own_functions_beside_a_recipe_run_in_the_actors(debate, tmp_path):
         assert all("Mind the gap." in prompt_of(body) for body in server.requests)
     traces = {trace.problem.id: trace for trace in debates_of(tmp_path / "run")}
     assert (traces["p4"].answer, traces["p4"].score, traces["p0"].score) == ("10", 0.25, None)
+
+    capsysbinary.readouterr()
+    assert main(["export", str(tmp_path / "run"), "--min-score", "0.5"]) == 0
+    assert sorted(json.loads(line)["id"] for line in capsysbinary.readouterr().out.splitlines()) == [
+        "p1",
+        "p2",
+    ]
+    kept, left_out = choose_debates(traces.values(), SftSettings(min_score=0.5), set())
+    assert (len(kept), left_out) == (2, {"low_score": 7, "not_scored": 1})
 
 
 def test_ask_streams_each_speaker_in_order(capsys):
