@@ -41,6 +41,7 @@ class Crew:
         self._gpu, self._cpus = gpu, _cpus_each(embedded)
         _check_gpus(embedded, gpu)
         self.engines = {key: self._engine_pool(model) for key, model in models.items()}
+        self._urls = {key: model.url for key, model in models.items()}
         self._answered = False
         settings = self.teams[0].settings
         self.personas = self._team_pool("the personas", PersonaActor, settings.persona_actors)
@@ -95,16 +96,20 @@ class Crew:
             finally:
                 self.judges.release(judge)
         except Unreachable as error:
-            for key, member in room.replicas.items():
-                if not isinstance(member.handle, str) or str(error).startswith(f"{member.handle} "):
-                    # A server that has answered before may be restarting. One that never has is a mistake.
-                    if not self.engines[key].rest(member) and not self._answered:
-                        raise InputError(f"{error} Check the URL, and that the server is up.") from None
+            self._rest_silent_server(room, error)
             raise
         finally:
             self.personas.release(room.persona)
             for key, member in room.replicas.items():
                 self.engines[key].release(member, self._loads[room.team][key])
+
+    def _rest_silent_server(self, room: Room, error: Unreachable) -> None:
+        for key, member in room.replicas.items():
+            urls = self._urls[key]
+            silent = bool(urls) and error.url == urls[member.number]
+            # A server that has answered before may be restarting. One that never has is a mistake.
+            if silent and not self.engines[key].rest(member) and not self._answered:
+                raise InputError(f"{error} Check the URL, and that the server is up.") from None
 
 
 def _gpus(model: ModelSettings, gpu: bool) -> float:

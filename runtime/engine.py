@@ -20,6 +20,8 @@ class EngineLost(MootError):
 class Unreachable(EngineLost):
     """The server does not answer at all, so another should get the request."""
 
+    url = ""
+
 
 @dataclass(frozen=True, slots=True)
 class Request:

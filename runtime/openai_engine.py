@@ -57,8 +57,7 @@ class OpenAIEngine:
                     limited = isinstance(error, openai.RateLimitError)
                     failures += not limited
                     if failures == _ATTEMPTS or (limited and sent_at - started > self.model.timeout):
-                        kind = MootError if isinstance(error, openai.APIStatusError) else Unreachable
-                        raise kind(self._describe(error)) from None
+                        raise self._given_up(error) from None
                     self.throttle.pushed_back(sent_at, min(_retry_after(error), self.model.timeout))
                 else:
                     self.throttle.succeeded()
@@ -133,6 +132,13 @@ class OpenAIEngine:
             raise InputError(f"The account has no credit left. {said}") from None
         if status < 500 and status not in (408, 409, 429):
             raise RequestError(said) from None
+
+    def _given_up(self, error: Exception) -> MootError:
+        if isinstance(error, openai.APIStatusError):
+            return MootError(self._describe(error))
+        silence = Unreachable(self._describe(error))
+        silence.url = self.url
+        return silence
 
     def _describe(self, error: Exception) -> str:
         """One line about an error. Servers echo keys, so this is the only way that their words get out."""

@@ -23,6 +23,8 @@ _REST = 20.0
 @dataclass(eq=False)
 class Member:
     handle: Any
+    number: int
+    """The lowest that no other living member has."""
     ready: bool = False
     load: int = 0
     retiring: bool = False
@@ -34,7 +36,7 @@ class Pool:
 
     def __init__(self, name: str, capacity: int, handles: Sequence[Any] = ()) -> None:
         self.name, self.capacity = name, capacity
-        self.members = [Member(handle, ready=True) for handle in handles]
+        self.members = [Member(handle, number, ready=True) for number, handle in enumerate(handles)]
         self.opening = capacity
         """The capacity until the first load is given back."""
         self._changed = asyncio.Event()
@@ -74,10 +76,9 @@ class ActorPool(Pool):
     """An actor that cannot be placed stays pending, which is what makes Ray's autoscaler add a node."""
 
     def __init__(self, name: str, capacity: int, bounds: PoolSettings, spawn: Callable[[int], Any]) -> None:
-        """`spawn` gets the lowest number that no living member has."""
+        """`spawn` gets the new member's number."""
         super().__init__(name, capacity)
         self.bounds, self.size, self._spawn = bounds, bounds.min, spawn
-        self._numbers: dict[Member, int] = {}
         self._failed_starts = 0
 
     async def tend(self) -> None:
@@ -110,9 +111,8 @@ class ActorPool(Pool):
             await asyncio.gather(*map(self._stop, self.members))
 
     def _add(self) -> Member:
-        number = min(set(range(len(self.members) + 1)) - {self._numbers[member] for member in self.members})
-        member = Member(self._spawn(number))
-        self._numbers[member] = number
+        number = min(set(range(len(self.members) + 1)) - {member.number for member in self.members})
+        member = Member(self._spawn(number), number)
         self.members.append(member)
         return member
 
@@ -131,7 +131,6 @@ class ActorPool(Pool):
                 ) from None
         ray.kill(member.handle)
         self.members.remove(member)
-        del self._numbers[member]
 
     async def _retire(self) -> None:
         staying = sorted(self.members, key=lambda m: (m.retiring, not m.ready, -m.load))
