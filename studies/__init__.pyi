@@ -1,3 +1,5 @@
+from .fingerprint.audit import audit_anonymity as audit_anonymity
+from .fingerprint.bias import identity_bias as identity_bias
 from .fingerprint.classifier import Classifier as Classifier
 from .fingerprint.study import study_fingerprints as study_fingerprints
 from .summary import summarise as summarise

@@ -3,20 +3,23 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Literal, Self, TypeVar
 
 import numpy as np
 
 from ...agents import cells
 from ...agents.errors import InputError
 from ...agents.problem import Problem, digest
-from ...agents.tables import table_format
+from ...agents.tables import Row, table_format
 from ..replies import ReplyRow, load_replies, read_replies
 from ..team.intervals import Array
 from .features import Features, extract
 
 By = Literal["model", "persona"]
 FOLDS = 5
+LIMIT = 10_000
+"""The most texts that a study takes unless told otherwise."""
+AnyText = TypeVar("AnyText", bound="Text")
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,12 +39,16 @@ def load_texts(source: str, by: By = "model") -> list[Text]:
     return [Text(row.problem, author, row.reply) for author, row in authored if row.reply.strip()]
 
 
+def author_of(row: Row, reply: ReplyRow, by: By) -> str:
+    if not (author := cells.text(row[by], by)):
+        raise InputError(f"A reply to '{reply.problem.id}' has an empty {by}.")
+    return author
+
+
 def _personas(source: str) -> Iterator[tuple[str, ReplyRow]]:
     if table_format(source):
         for row, reply in read_replies(source, required=("id", "persona", "reply")):
-            if not (persona := cells.text(row["persona"], "persona")):
-                raise InputError(f"{source}: a reply to '{reply.problem.id}' has an empty persona.")
-            yield persona, reply
+            yield author_of(row, reply, "persona"), reply
         return
     from ...runtime.exports import debates_of
 
@@ -50,7 +57,7 @@ def _personas(source: str) -> Iterator[tuple[str, ReplyRow]]:
     yield from ((personas[reply.agent], reply) for reply in load_replies(source))
 
 
-def at_most(texts: Sequence[Text], limit: int) -> list[Text]:
+def at_most(texts: Sequence[AnyText], limit: int) -> list[AnyText]:
     """Whole questions, drawn at random, until they hold `limit` texts."""
     questions = [text.question for text in texts]
     kept, total = set(), 0

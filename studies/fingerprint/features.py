@@ -64,7 +64,7 @@ class Features:
     def by_group(self, group: Array) -> sparse.csr_array:
         """Groups of texts by keys, with a 1 where any text of the group has the key."""
         members = sparse.csr_array((np.ones(len(group), np.float32), (group, np.arange(len(group)))))
-        return (members @ self.present).astype(bool).astype(np.float32)
+        return sparse.csr_array((members @ self.present).astype(bool), dtype=np.float32)
 
 
 def extract(texts: Sequence[str]) -> Features:

@@ -12,12 +12,10 @@ from ..replies import load_replies, read_replies
 from ..team.intervals import Findings
 from . import validation
 from .classifier import Classifier
-from .corpus import By, Corpus, Text, at_most, load_texts
+from .corpus import LIMIT, By, Corpus, Text, at_most, load_texts
 from .open_world import UNKNOWN, open_world, pooled
 from .phrases import give_aways
 from .scoring import scorecard
-
-LIMIT = 10_000
 
 
 def study_fingerprints(

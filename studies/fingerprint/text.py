@@ -49,6 +49,22 @@ def describe(found: Findings) -> Iterator[RenderableType]:
     )
 
 
+def describe_audit(found: Findings) -> Iterator[RenderableType]:
+    rows = (
+        [name, _figure(level, "macro_f1"), "" if (cut := level["margin_removed"]) is None else f"{cut:.0%}"]
+        for name, level in found["levels"].items()
+    )
+    yield _table([f"{found['texts']:,} texts", "macro F1", "margin removed"], rows)
+    yield found["verdict"]
+
+
+def describe_bias(found: Findings) -> Iterator[RenderableType]:
+    figures = ("delta_named", "delta_hidden", "coefficient")
+    rows = ([row["shown"], *(_figure(row, name) for name in figures)] for row in found["bias"])
+    yield _table(["shown", "Δ shown", "Δ hidden", f"bias in {found['of']}"], rows)
+    yield "Above zero, agents defer to peers more when that is shown. Below zero, they hold to their own."
+
+
 def _plain(text: str) -> str:
     """With line breaks and control characters written out."""
     return "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in text)

@@ -12,8 +12,6 @@ from hypothesis import strategies as st
 from moot.agents.problem import Problem
 from moot.agents.trace import Trace, Turn
 from moot.cluster.cli import main
-from moot.runtime.run import Run
-from moot.runtime.shards import Shards
 from moot.studies.fingerprint import validation
 from moot.studies.fingerprint.classifier import Classifier
 from moot.studies.fingerprint.corpus import Corpus, Text, load_texts
@@ -21,6 +19,7 @@ from moot.studies.fingerprint.features import extract
 from moot.studies.fingerprint.scoring import scorecard
 from moot.studies.fingerprint.study import study_fingerprints
 from support.debates import ROOT
+from support.panels import save_run
 from support.styles import HABITS, styled, words, write_replies
 
 PUBLIC = ROOT.parent / "shared/data/mmlu_pro/replies.jsonl"
@@ -101,7 +100,7 @@ def test_any_text_has_the_same_features_in_any_company(text, other):
     assert list(both.keys[both.present[[1]].indices]) == list(extract([text]).keys)
 
 
-def test_a_rare_author_is_not_drowned(tmp_path):
+def test_a_rare_author_is_not_drowned():
     random = Random(0)
     texts = [Text(Problem(str(n), ""), "ash", words(random, 9)) for n in range(300)]
     texts += [Text(Problem(str(n), ""), "birch", words(random, 9) + " indeed") for n in range(10)]
@@ -137,19 +136,11 @@ def test_a_saved_classifier_attributes_new_text(table, tmp_path, capsys):
 
 
 def test_a_run_is_attributed_by_persona_without_ray_or_torch(tmp_path):
-    random, run = Random(0), Run(tmp_path)
-    with run.writing():
-        run.stage("debate").begin({})
-        traces = [
-            Trace(
-                Problem(str(n), f"Question {n}"),
-                tuple(Turn(1, f"agent_{p}", "one", styled(p, random), None, persona=p) for p in HABITS),
-                None,
-                None,
-            )
-            for n in range(10)
-        ]
-        Shards(run.stage("debate")).add([trace.to_record() for trace in traces])
+    random, traces = Random(0), []
+    for n in range(10):
+        turns = tuple(Turn(1, f"agent_{p}", "one", styled(p, random), None, persona=p) for p in HABITS)
+        traces.append(Trace(Problem(str(n), f"Question {n}"), turns, None, None))
+    save_run(tmp_path, traces)
     code = (
         "import sys; from moot.cluster.cli import main; "
         "sys.exit(main(sys.argv[1:]) or 'ray' in sys.modules or 'torch' in sys.modules)"

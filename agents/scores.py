@@ -1,0 +1,42 @@
+"""An advocate's scores for a statement, and the supervisor's rule that turns a panel's into a grade."""
+
+import re
+from collections.abc import Sequence
+from statistics import fmean, median
+from typing import NamedTuple
+
+GRADES = "ABCDE"
+_LEAST_MEAN = (4.5, 3.5, 2.5, 1.5, 1)
+
+
+class Scores(NamedTuple):
+    """Each from 1 (worst) to 5."""
+
+    logos: int
+    ethos: int
+    pathos: int
+
+    def __str__(self) -> str:
+        return ", ".join(f"{name} {score}" for name, score in zip(self._fields, self, strict=True))
+
+
+def read_scores(text: str) -> Scores | None:
+    """The last score for each dimension, in JSON or in prose: not every engine can enforce JSON."""
+    text, found = text.rpartition("</think>")[2], []
+    for name in Scores._fields:
+        stated = re.findall(rf"(?i)\b{name}\b(?: score)?(?: is| of)?[\"'*:= ]{{0,6}}(-?\d+(?:\.\d+)?)", text)
+        if not stated or float(stated[-1]) not in range(1, 6):
+            return None
+        found.append(int(float(stated[-1])))
+    return Scores(*found)
+
+
+def grade(panel: Sequence[Scores | None], truth: float | None) -> str | None:
+    """A to E from the mean of the median scores, capped by the fact check. None unless most gave scores."""
+    given = [scores for scores in panel if scores]
+    if 2 * len(given) <= len(panel):
+        return None
+    mean = fmean(map(median, zip(*given, strict=True)))
+    earned = next(letter for letter, least in zip(GRADES, _LEAST_MEAN, strict=True) if mean >= least)
+    best = "B" if truth is None else "D" if truth < 0.25 else "C" if truth < 0.5 else "A"
+    return max(earned, best)

@@ -1,0 +1,116 @@
+"""The identity bias coefficient: how much more agents defer to a peer when they can tell who it is."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...agents.errors import InputError
+from ...agents.grading import same_answer
+from ...agents.problem import Problem, digest
+from ...agents.scores import read_scores
+from ...agents.trace import Trace, Turn
+from ...runtime.exports import debates_of
+from ...runtime.run import Run
+from ..team.intervals import Array, Bootstrap, Findings, figures, ratio
+
+Measure = Callable[[Turn, Turn, Turn, Problem], Iterator[float]]
+"""From an agent's turn, a peer's and the agent's revision, a value for each disagreement."""
+
+
+def answer_moves(own: Turn, peer: Turn, revised: Turn, problem: Problem) -> Iterator[float]:
+    """1 for taking the peer's answer, -1 for keeping its own and 0 for neither, so the mean is delta."""
+    if own.answer is None or peer.answer is None or same_answer(own.answer, peer.answer, problem):
+        return
+    if revised.answer is None:
+        yield 0
+    else:
+        yield same_answer(revised.answer, peer.answer, problem) - same_answer(
+            revised.answer, own.answer, problem
+        )
+
+
+def score_moves(own: Turn, peer: Turn, revised: Turn, problem: Problem) -> Iterator[float]:
+    """The share of the gap to the peer's score that the revision closes, in each dimension with a gap."""
+    before, theirs, after = (read_scores(turn.answer or "") for turn in (own, peer, revised))
+    if before and theirs and after:
+        yield from ((a - b) / (t - b) for b, t, a in zip(before, theirs, after, strict=True) if t != b)
+
+
+def identity_bias(hidden: str | Path, *named: str | Path) -> Findings:
+    """Each `named` run against the `hidden` one, on the debates that both hold."""
+    settings = _settings(hidden)
+    debate = settings["debate"]
+    if debate.get("anonymity") not in ("hidden", "rewritten") or debate["reveal"]:
+        raise InputError(f"{hidden} is not anonymous: put first the run that hides every channel.")
+    if debate["protocol"] not in ("debate", "statements") or debate["peers"] != "all":
+        raise InputError(
+            f"The trace of {hidden} does not say who read whom: identity bias needs the debate or "
+            "statements protocol, with debate.peers = all."
+        )
+    of, measure = ("scores", score_moves) if debate["protocol"] == "statements" else ("answers", answer_moves)
+    baseline = _moves(hidden, measure)
+    rows = []
+    for run in named:
+        shown = _shown(run, hidden, settings)
+        rows.append({"run": str(run), "shown": shown, **_compare(_moves(run, measure), baseline, run)})
+    return {"of": of, "bias": rows}
+
+
+def _settings(run: str | Path) -> dict[str, Any]:
+    stage = Run(run).find("debate")
+    if stage is None or "agents" not in (settings := stage.read_json("stage.json")):
+        raise InputError(f"{run} has no debates that Moot held, so it is not known what its agents saw.")
+    return settings
+
+
+def _shown(run: str | Path, hidden: str | Path, baseline: dict[str, Any]) -> str:
+    """What a run shows that the hidden one does not. Nothing else may differ, or it would count as bias."""
+    debate, stage = _settings(run)["debate"], Run(run).find("debate")
+    assert stage
+    free = {key: debate.get(key) for key in ("anonymity", "reveal", "rewriter")}
+    if changes := stage.changes(baseline | {"debate": baseline["debate"] | free}):
+        raise InputError(f"{run} and {hidden} differ in more than anonymity: {'; '.join(changes[:4])}.")
+    level = debate.get("anonymity", "off")
+    channels = {"named": ["all"], "off": ["names", "order", "mentions"]}.get(level) or debate["reveal"]
+    style = level != "rewritten" and baseline["debate"]["anonymity"] == "rewritten"
+    return ", ".join([*channels, *["style"] * style]) or "nothing"
+
+
+def _moves(run: str | Path, measure: Measure) -> dict[tuple[int, int], Array]:
+    """The sum and count of each debate's values, by its problem and sample."""
+    found = {}
+    for trace in debates_of(run):
+        values = list(_values(trace, measure))
+        found[digest(trace.problem.id, trace.problem.key), trace.sample] = np.array(
+            [sum(values), len(values)]
+        )
+    return found
+
+
+def _values(trace: Trace, measure: Measure) -> Iterator[float]:
+    for earlier, later in pairwise(trace.rounds):
+        for own, revised in zip(earlier, later, strict=True):
+            for peer in earlier:
+                yield from measure(own, peer, revised, trace.problem)
+
+
+def _compare(
+    named: dict[tuple[int, int], Array], hidden: dict[tuple[int, int], Array], run: str | Path
+) -> Findings:
+    if not (paired := sorted(named.keys() & hidden.keys())):
+        raise InputError(f"{run} shares no debated problem with the anonymous run.")
+    by_problem: dict[int, Array] = defaultdict(lambda: np.zeros(4))
+    for key in paired:
+        by_problem[key[0]] += np.concatenate([named[key], hidden[key]])
+    sums = Bootstrap(len(by_problem)).sum(np.array(list(by_problem.values())))
+    with_names, without = ratio(sums[:, 0], sums[:, 1]), ratio(sums[:, 2], sums[:, 3])
+    return {
+        "problems": len(by_problem),
+        "disagreements_named": int(sums[0, 1]),
+        "disagreements_hidden": int(sums[0, 3]),
+        **figures(delta_named=with_names, delta_hidden=without, coefficient=with_names - without),
+    }
