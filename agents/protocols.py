@@ -5,6 +5,7 @@ from asyncio import gather
 from .adaptive import adaptive
 from .panel import Panel, Protocol
 from .problem import Problem
+from .statements import statements
 from .trace import Turn
 
 
@@ -46,4 +47,10 @@ async def sides(problem: Problem, panel: Panel) -> str | None:
     return await panel.decide(problem, heard[-len(panel.agents) :])
 
 
-PROTOCOLS: dict[str, Protocol] = {"debate": debate, "in_turn": in_turn, "sides": sides, "adaptive": adaptive}
+PROTOCOLS: dict[str, Protocol] = {
+    "debate": debate,
+    "in_turn": in_turn,
+    "sides": sides,
+    "adaptive": adaptive,
+    "statements": statements,
+}

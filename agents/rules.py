@@ -11,7 +11,7 @@ Channel = Literal["names", "models", "order", "mentions"]
 
 class Rules(Settings):
     protocol: str = "debate"
-    """`debate`, `in_turn`, `sides`, `adaptive`, or your own `module:function`."""
+    """`debate`, `in_turn`, `sides`, `adaptive`, `statements`, or your own `module:function`."""
     rounds: int = Field(default=2, ge=1, le=100)
     """The most rounds, the first included."""
     peers: Literal["all", "ring", "star", "random", "none"] = "all"

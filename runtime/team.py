@@ -229,6 +229,10 @@ def make_team(
         raise InputError("The sides protocol needs debate.agents to be at least 2.")
     if debate.reveal and debate.anonymity in ("off", "named"):
         raise InputError("debate.reveal needs debate.anonymity to be hidden or rewritten.")
+    if debate.protocol == "statements" and (len(judges) != 1 or debate.score):
+        raise InputError(
+            "The statements protocol needs exactly one judge, its fact checker, and no debate.score."
+        )
     seats = []
     for seat, name in enumerate(names):
         agent = agents.get(name, AgentSettings())
