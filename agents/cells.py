@@ -87,11 +87,3 @@ def check_gold(problem: Problem) -> None:
     if problem.gold is not None and gold_answer(problem) is None:
         wanted = {"choice": "one of the options, by letter or by text", "text": "text", "math": "a formula"}
         raise ValueError(f"the answer {problem.gold!r:.60} is not {wanted.get(problem.kind, 'a number')}.")
-
-
-def check_unicode(*texts: str | None) -> None:
-    """JSON can spell half of a character, which no tokenizer or Parquet file will take."""
-    try:
-        "".join(filter(None, texts)).encode()
-    except UnicodeEncodeError as error:
-        raise ValueError(f"{error.object[error.start]!r} is half of a character.") from None

@@ -1,18 +1,18 @@
 """Rows from a JSON Lines, JSON, CSV, TSV or Parquet file, local or at any fsspec URL."""
 
 import csv
-import json
 import re
 import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from gzip import BadGzipFile
 from itertools import chain, islice
 from pathlib import PurePosixPath
 from typing import IO, Any
 
 import fsspec
+from pydantic_core import from_json
 
 from .errors import InputError
 
@@ -86,7 +86,7 @@ def read_table(path: str, columns: Columns) -> Rows:
     try:
         with fs.open(inner, compression="infer", **mode) as file:
             for place, row in _READERS[suffix](file, columns):
-                if any(value is not None and value != "" for value in row.values()):
+                if any(row.values()) or any(value not in (None, "") for value in row.values()):
                     yield place, row
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text: save it again as UTF-8.") from None
@@ -95,7 +95,7 @@ def read_table(path: str, columns: Columns) -> Rows:
 
 
 def _lines(file: IO[str]) -> Iterator[str]:
-    for number, line in enumerate(iter(lambda: file.readline(LONGEST_LINE + 1), ""), 1):
+    for number, line in enumerate(iter(partial(file.readline, LONGEST_LINE + 1), ""), 1):
         if len(line) > LONGEST_LINE:
             raise InputError(f"line {number}: longer than the limit of {LONGEST_LINE:,} characters.")
         yield line
@@ -103,7 +103,7 @@ def _lines(file: IO[str]) -> Iterator[str]:
 
 def _record(value: Any, place: str) -> Row:
     if not isinstance(value, dict):
-        raise InputError(f"{place}: a row must be a JSON object, not {json.dumps(value):.40}.")
+        raise InputError(f"{place}: a row must be a JSON object, not {value!r:.40}.")
     return value
 
 
@@ -113,9 +113,10 @@ def _json_lines(file: IO[str], columns: Columns) -> Rows:
         if not line.isspace():
             place = f"line {number}"
             try:
-                value = json.loads(line)
-            except (ValueError, RecursionError) as error:
-                raise InputError(f"{place}: not valid JSON ({getattr(error, 'msg', error)}).") from None
+                value = from_json(line, cache_strings="keys")
+            except ValueError as error:
+                reason = str(error).partition(" at line ")[0]
+                raise InputError(f"{place}: not valid JSON ({reason}).") from None
             yield place, rename(_record(value, place))
 
 
@@ -125,12 +126,10 @@ def _json(file: IO[str], columns: Columns) -> Rows:
     if len(text) > LONGEST_JSON:
         raise InputError(f"at over {LONGEST_JSON:,} characters, is too long for JSON: use JSON Lines.")
     try:
-        value = json.loads(text) if text.strip() else []
-    except json.JSONDecodeError as error:
-        hint = " A file with one object on each line is named .jsonl." if error.msg == "Extra data" else ""
-        raise InputError(f"line {error.lineno}: not valid JSON ({error.msg}).{hint}") from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"read as JSON: {error}.") from None
+        value = from_json(text) if text.strip() else []
+    except ValueError as error:
+        hint = " A file with an object on each line is named .jsonl." * ("trailing char" in str(error))
+        raise InputError(f"read as JSON: {error}.{hint}") from None
     rename = columns.namer()
     lists = {"": value if isinstance(value, list) else [value]}
     if isinstance(value, dict) and rename(value).keys().isdisjoint(columns.leading):

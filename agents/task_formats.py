@@ -53,7 +53,6 @@ def read_problems(rows: Rows, source: str, columns: Columns, kind: Kind | None) 
                 id = f"{id}-{copies[id] + 1}"
             seen.add(hash(id))
             problem = Problem(id, *fields)
-            cells.check_unicode(problem.id, problem.text, problem.gold, problem.category)
             cells.check_gold(problem)
         except ValueError as error:
             raise InputError(f"{source}, {place}: {error}") from None

@@ -84,7 +84,6 @@ def read_debates(path: str) -> Iterator[Trace]:
             seen.add((problem.id, sample))
             samples[problem.id] += 1
             trace = (_from_record if "turns" in row else _from_text)(row, problem, sample)
-            cells.check_unicode(problem.text, problem.gold, trace.answer, *(t.text for t in trace.turns))
         except ValidationError as error:
             first = error.errors()[0]
             where = ".".join(map(str, first["loc"]))

@@ -13,9 +13,8 @@ from ..agents.problem import Problem
 from ..agents.tables import Columns, Row, read_table, table_format
 
 _PROBLEM = ("id", "question", "gold", "kind", "options", "category")
-_COLUMNS = Columns(
-    {*_PROBLEM, "model", "reply", "finish_reason", "prompt_tokens", "completion_tokens"}, ["reply"]
-)
+_COUNTS = ("prompt_tokens", "completion_tokens")
+_COLUMNS = Columns({*_PROBLEM, "model", "reply", "finish_reason", *_COUNTS}, ["reply"])
 
 
 @dataclass(slots=True)
@@ -69,9 +68,9 @@ def read_replies(path: str, required: Sequence[str] = ("reply",)) -> Iterator[tu
                 text if isinstance(text := row["reply"], str) else cells.text(text, "reply") or "",
                 sample,
                 row.get("finish_reason") or None,
-                cells.count(row.get("prompt_tokens"), "prompt_tokens"),
-                cells.count(row.get("completion_tokens"), "completion_tokens"),
             )
+            if not row.keys().isdisjoint(_COUNTS):
+                reply.prompt_tokens, reply.completion_tokens = (cells.count(row.get(n), n) for n in _COUNTS)
         except ValueError as error:
             raise InputError(f"{path}, {place}: {error}") from None
         yield row, reply

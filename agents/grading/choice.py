@@ -4,8 +4,10 @@ import re
 from string import ascii_uppercase
 
 from ..problem import Problem
-from .statements import HEDGED, LONGEST, Statement, last_sentence, plain, refuses
+from .statements import HEDGED, Statement, last_sentence, plain, refuses
 
+_ENDING = 600
+"""How much of the end of a reply can hold a choice that it does not state."""
 _BARE = re.compile(r"\(([A-Z])\)\.?|([A-Z])\.?")
 # "A" and "I" are also words, so they need brackets, punctuation or a word that cannot follow the word.
 _LETTER = (
@@ -21,18 +23,32 @@ _ANOTHER = re.compile(
     rf"[\s\"'$*)]*(?:,? ?\(?(?:or|and|&)\b|[,/&])(?: maybe| perhaps| possibly)?{_FILLER}{_LETTER}(?!\)? is)"
 )
 _LATER = re.compile(r"\bor (?:maybe |perhaps |possibly )?(?:option )?\(([A-Z])\)")
-_MENTION = re.compile(r"(?<![\w)])\(([A-Z])\)|\b(?:[Oo]ption|[Cc]hoice) ([A-Z])\b")
+_MENTION = re.compile(r"\((?<![\w)]\()([A-Z])\)|ption ([A-Z])\b|hoice ([A-Z])\b")
 _NAMED = r"(?:(?i:option|choice) \(?([A-Z])\b\)?|\(([A-Z])\)|\b(?![AI] (?!because|since)[a-z])([A-Z])\b)"
 _ENDORSED = re.compile(
     rf"(?i:\b(?:correct|best|right|closest) (?:option|choice|statement|match|response|one) (?:is|would be)"
     rf"|\b(?:option|choice):|\bI(?:['’]ll|['’]d| will| would)? (?:choose|pick|select|go with)):? {_NAMED}"
     rf"|(?:\(([A-Z])\)|\b([A-Z])) is (?:the )?(?:correct|best|right)\b"
 )
+_CUES = (
+    "orrect",
+    "best",
+    "Best",
+    "losest",
+    "ight",
+    "ption:",
+    "hoice:",
+    "choose",
+    "pick",
+    "select",
+    "go with",
+)
+"""One of these is in every match of `_ENDORSED`, which is many times slower to look for."""
 _CONCLUSION = re.compile(
     r"(?:\bis|['’]s|\bbe|corresponds to|matches):? (?:[Oo]ption |[Cc]hoice )?\(?([A-Z])\)?\)?\.?$"
 )
 _NONE_FITS = re.compile(r"(?i)\bnone of the|\bnot answerable")
-_LISTED = re.compile(r"^\W{0,3}[A-Z][.):] ", re.MULTILINE)
+_LISTED = re.compile(r"^[^\w\n]{0,3}[A-Z][.):]\** ", re.MULTILINE)
 
 
 def stated(statement: Statement, problem: Problem) -> str | None:
@@ -43,28 +59,38 @@ def stated(statement: Statement, problem: Problem) -> str | None:
         return _offered(letter, problem)
     if letter == HEDGED:
         return HEDGED
-    mentioned = {_letter(mention) for mention in _MENTION.finditer(text)}
-    if statement.labelled and len(mentioned) == 1 and not refuses(text) and " not " not in text:
+    mentioned = set(map(_letter, _MENTION.finditer(text))) if statement.labelled else set()
+    if len(mentioned) == 1 and not refuses(text) and " not " not in text:
         return _offered(mentioned.pop(), problem)
     return None
 
 
 def unstated(reply: str, problem: Problem) -> str | None:
     """A reply that is just a choice, that endorses one, or whose last sentence arrives at one."""
-    text = plain(reply[-LONGEST:])
-    last = last_sentence(text)
-    if refuses(last) or _NONE_FITS.search(last):
-        return None
+    text = plain(reply[-_ENDING:])
     if "\n" not in text and (letter := _by_wording(text, problem)):
         return letter
-    if found := _CONCLUSION.search(last) or next(reversed(list(_ENDORSED.finditer(text))), None):
-        return None if _ANOTHER.match(found.string, found.end()) else _offered(_letter(found), problem)
-    lines = text.splitlines() or [""]
-    if len(reply) <= LONGEST and len(_LISTED.findall(text)) <= 1:
-        for line in (lines[-1], lines[0]):
-            alone = _BARE.fullmatch(line) or _LISTED.match(line) or len(line) <= len("Option (A).")
+    last = last_sentence(text)
+    found = _CONCLUSION.search(last[-40:]) or _last_endorsement(text)
+    if found and _ANOTHER.match(found.string, found.end()):
+        return None
+    letter = _letter(found) if found else _on_its_own_line(reply)
+    return None if not letter or refuses(last) or _NONE_FITS.search(last) else _offered(letter, problem)
+
+
+def _last_endorsement(text: str) -> re.Match[str] | None:
+    cues = [start for cue in _CUES if (start := text.find(cue)) >= 0]
+    return next(reversed(list(_ENDORSED.finditer(text, max(0, min(cues) - 20)))), None) if cues else None
+
+
+def _on_its_own_line(reply: str) -> str | None:
+    """A letter that opens the last line or the first, unless the reply is listing the options."""
+    for line in (reply.rpartition("\n")[2], reply.lstrip().partition("\n")[0]):
+        if _LISTED.match(line) or len(line) <= len("**Option (A).**"):
+            line = plain(line[:_ENDING])
+            alone = _LISTED.match(line) or len(line.split()) <= 2
             if alone and len(_MENTION.findall(line)) <= 1 and (letter := _leading(line)):
-                return _offered(letter, problem)
+                return letter if len(_LISTED.findall(reply)) <= 1 else None
     return None
 
 
@@ -98,6 +124,8 @@ def same(a: str, b: str) -> bool:
 
 def gold(problem: Problem) -> str | None:
     text = problem.gold or ""
+    if bare := _BARE.fullmatch(text):
+        return _offered(_letter(bare), problem)
     return stated(Statement(text.upper() if len(text) == 1 else text, False), problem) or (
         _by_wording(text, problem)
     )

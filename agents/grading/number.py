@@ -31,6 +31,8 @@ def _answer(amount: Amount | None) -> str | None:
 
 
 def same(a: str, b: str) -> bool:
+    if a.isdigit() and b.isdigit():
+        return a.lstrip("0") == b.lstrip("0")
     first, second = whole_value(a), whole_value(b)
     return first is not None and second is not None and close(first, second)
 
@@ -41,4 +43,6 @@ def gold(problem: Problem) -> str | None:
 
 @lru_cache(maxsize=4096)
 def _gold(text: str) -> str | None:
+    if bare := _BARE.fullmatch(text):
+        return bare[1]
     return _answer(stated_amount(Statement(text.rpartition("####")[2], False))) or None

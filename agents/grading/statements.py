@@ -20,13 +20,13 @@ _ANSWER = re.compile(
     rf"|[*_]*(?: (?:to|for) [^\n]{{1,80}}?| choice| option| here| now)?,? {_VERB}){_LEAD}"
 )
 # In a debate, most answers that a reply mentions are somebody else's, or its own from before.
-_NOT_OWN = re.compile(
-    r"(?:['’]s|s['’]|their|his|her|previous|original|initial|earlier|incorrect|wrong|(?:if|whether) the)"
-    r" (?:final )?$|</$"
-)
+_OWNERS = ["'s", "’s", "s'", "s’", "their", " his", " her", "other", "previous", "original", "initial"]
+_OWNERS += ["earlier", "incorrect", "wrong", "if the", "whether the"]
+_NOT_OWN = ("</", *(f"{owner} {final}" for owner in _OWNERS for final in ("", "final ")))
 _HASHES = re.compile(
     r"####[ \t]*(?:(?=[-$]*[\d,.]*\d\.?(?:(?<!\.) [a-z]+)?[ \t]*\r?\n)|(?=[^\n]{1,200}\s*\Z))"
 )
+_TAG_OPENS = re.compile(r"<[|/tTrR]")
 _THOUGHT_OPENS = re.compile(r"<(?:think|thinking|reasoning)>", re.IGNORECASE)
 _THOUGHT_CLOSES = re.compile(r"</(?:think|thinking|reasoning)>", re.IGNORECASE)
 _OTHER_BOX = re.compile(r"\\boxed\{([^{}]*)\}[$\\) ]*,? or [$\\( ]*\\boxed$")
@@ -54,7 +54,7 @@ class Statement(NamedTuple):
 
 def visible(reply: str) -> str:
     """A reply without its hidden reasoning, closed or not. Of a whole debate, only the consensus."""
-    if "<" not in reply:
+    if not _TAG_OPENS.search(reply):
         return reply
     reply = _THOUGHT_OPENS.split(_THOUGHT_CLOSES.split(reply)[-1], maxsplit=1)[0].rstrip().removesuffix(END)
     return (END not in reply and verdict_text(reply)) or reply
@@ -63,7 +63,7 @@ def visible(reply: str) -> str:
 def statements(reply: str, finished: bool) -> Iterator[Statement]:
     """The last first. In a reply that was cut short, only those that the cut cannot have changed."""
     folded = reply.replace("İ", "I").lower()  # That one letter would grow, and shift every position.
-    places = [folded.rfind(keyword) for keyword in _KEYWORDS]
+    places = list(map(folded.rfind, _KEYWORDS))
     for _ in range(_MOST):
         if (start := max(places)) < 0:
             return
@@ -98,7 +98,7 @@ def _line(reply: str, folded: str, start: int, finished: bool) -> Statement | No
     if folded[start] == "#":
         marker, labelled = _HASHES.match(folded, start), False
     else:
-        marker = None if _NOT_OWN.search(before) else _ANSWER.match(folded, start, start + LONGEST)
+        marker = None if before.endswith(_NOT_OWN) else _ANSWER.match(folded, start, start + LONGEST)
         labelled = before.endswith("final ") or bool(marker and marker["label"] is not None)
         if marker and marker["label"] is not None and not marker["label"].rstrip("*_ \t"):
             # With no colon, only a heading is a label: not a sentence that happens to end in "answer".
@@ -108,7 +108,7 @@ def _line(reply: str, folded: str, start: int, finished: bool) -> Statement | No
     text, ended, _ = reply[marker.end() : marker.end() + LONGEST].partition("\n")
     if not finished and not ended:
         text = text.rpartition(". ")[0]
-    if not text or _WITHDRAWN.match(text):
+    if not text or (" " in text and _WITHDRAWN.match(text)):
         return None
     return Statement(text.partition("</")[0].rstrip(), labelled)
 

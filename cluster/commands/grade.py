@@ -1,6 +1,5 @@
 """`moot grade`."""
 
-import json
 import sys
 from collections import Counter
 from typing import Annotated
@@ -15,17 +14,19 @@ def grade(
     /,
 ) -> None:
     """Print a reply table back as JSON Lines, with `answer` and `correct` added."""
+    from pydantic_core import to_json
+
     from ...agents.grading import is_correct
     from ...studies.replies import read_replies
 
-    encode, write = json.JSONEncoder(default=str, check_circular=False).encode, sys.stdout.write
+    write = sys.stdout.buffer.write
     verdicts, unanswered = Counter[bool | None](), 0
     for row, reply in read_replies(file):
         row["answer"] = answer = reply.answer
         row["correct"] = correct = is_correct(answer, reply.problem)
         verdicts[correct] += 1
         unanswered += answer is None
-        write(encode(row) + "\n")
+        write(to_json(row, inf_nan_mode="null", bytes_mode="base64") + b"\n")
     ungraded = f", {verdicts[None]:,} open or with no gold answer" if verdicts[None] else ""
     print(
         f"{verdicts.total():,} replies: {verdicts[True]:,} right, {unanswered:,} with no answer{ungraded}.",

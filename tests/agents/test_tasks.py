@@ -94,7 +94,7 @@ def test_parquet_and_other_column_names(read, tmp_path):
         ("a.jsonl", '{"question": "A"}\n\n{"question": "B\n', "line 3: not valid JSON"),
         ("a.jsonl", "[1]", "line 1: a row must be a JSON object"),
         ("a.jsonl", "[" * 100_000, "line 1: not valid JSON"),
-        ("a.jsonl", '{"question": "\\ud83d"}', "half of a character"),
+        ("a.jsonl", '{"question": "\\ud83d"}', "line 1: not valid JSON"),
         ("a.jsonl", '{"question": "A", "answer": [1, 2]}', "'answer' must be text or a number"),
         ("a.json", '[{"question": "A"}, {"question": ""  , "id": 1}]', "row 2: the question is empty"),
         ("a.jsonl", "\n", "has no problems"),
