@@ -149,7 +149,10 @@ def _from_text(row: Row, problem: Problem, sample: int) -> Trace:
     if consensus and not any(
         _NO_VERDICT.match(str(said)) for said in (consensus, row.get("consensus_type", ""))
     ):
-        last = [turn.answer for turn in turns if turn.round == round]
+        last = {turn.agent: turn.answer for turn in turns if turn.round == round}
         stated = _AGREED.sub("" if problem.kind == "open" else "The answer is ", consensus)
-        answer = read_answer(stated, problem) or backed_by(last, problem, len(last) // 2 + 1)
+        if chosen := re.match(r"Agent (\d+) had the highest", consensus):  # How the paper picks a summary.
+            answer = last.get(f"agent_{chosen[1]}")
+        else:
+            answer = read_answer(stated, problem) or backed_by([*last.values()], problem, len(last) // 2 + 1)
     return Trace(problem, tuple(turns), answer, is_correct(answer, problem), sample)

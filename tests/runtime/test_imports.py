@@ -26,6 +26,7 @@ ONE_ROUND = text([[SIX] * 3], "All agents reached a consensus of \\boxed{6}")
 PROSE = text(
     [["No such treaty.", "It was in 1872.", "None exists."]], "A majority of agents agreed: It is made up."
 )
+SUMMARY = text([["Wet.", "It rained."]], "Agent 2 had the highest average ROUGE-L agreement.")
 SUMS = [
     {"question": "2+3", "debate_trace": TWO_ROUNDS, "gold_answer": "5"},
     {"question": "2+3", "debate_trace": ONE_ROUND, "gold_answer": 5},
@@ -38,7 +39,7 @@ SUMS = [
 TRAITS = [{"question": "Which treaty?", "debate_trace": PROSE, "consensus_type": "majority"}]
 MIXTURE = {
     "arithmetic": [{"task": "arithmetic", "question": "2+3", "trace": TWO_ROUNDS, "answer": "5"}],
-    "cnn": [{"task": "cnn_dailymail", "question": "Summarise.", "trace": PROSE, "answer": "Made up."}],
+    "cnn": [{"task": "cnn_dailymail", "question": "Summarise.", "trace": SUMMARY, "answer": "Made up."}],
 }
 
 
@@ -58,7 +59,7 @@ def imported(tmp_path):
     [
         (SUMS, [("5", True, 2, 0), ("6", False, 1, 1), (None, False, 1, 0)]),
         (TRAITS, [("It is made up.", None, 1, 0)]),
-        (MIXTURE, [("5", True, 2, 0), ("It is made up.", None, 1, 0)]),
+        (MIXTURE, [("5", True, 2, 0), ("It rained.", None, 1, 0)]),
     ],
 )
 def test_the_authors_three_shapes_can_be_trained_on(imported, content, expected):
