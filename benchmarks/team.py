@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
+from itertools import product
 from pathlib import Path
 from typing import Literal
 
@@ -17,7 +18,7 @@ from scipy import stats
 from moot.studies.team.analysis import analyse
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
-from support.populations import draw, estimates_of, log_errors, softmax_chances, two_answers
+from support.populations import draw, estimates_of, log_errors, samples_of, softmax_chances, two_answers
 
 app = cyclopts.App()
 WORKING = "There are 12 boxes with 8 pens in each, so 12 * 8 = 96 pens. We take away the 17 that were sold.\n"
@@ -84,6 +85,17 @@ def coverage(trials: int = 200, items: int = 300, resamples: int = 200) -> None:
     for label, rows in results.items():
         truth, estimate, covered = np.mean(rows, axis=0).round(3).tolist()
         print(json.dumps({"statistic": label, "truth": truth, "estimate": estimate, "covered": covered}))
+
+
+@app.command
+def pilots() -> None:
+    """The error of five-sample pilots as items are added, on answers from outside the forecast's family."""
+    random = np.random.default_rng(0)
+    for spread, items in product((4, 2), (150, 1000, 5000)):
+        samples = samples_of(draw(softmax_chances(items, 10, spread, random), 35, random))
+        found = analyse(samples, largest=30, resamples=100)
+        points = {name: round(100 * found["pilot"][name], 2) for name in ("mean_error", "noise")}
+        print(json.dumps({"items": items, "icc": round(found["icc"], 2), **points}))
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import re
 import socket
 import threading
 from contextlib import redirect_stdout, suppress
+from typing import Any
 
 from ..agents.errors import InputError, MootError
 from ..runtime.folder import Folder
@@ -18,23 +19,31 @@ from .serve_api import key_digest
 from .serve_settings import ServeSettings
 
 
-def serve(model: ModelSettings, vectors: Folder | None, settings: ServeSettings, name: str = "moot") -> None:
-    """Serve the model as `name` until interrupted. Call this inside a Ray session."""
+def build(model: ModelSettings, vectors: Folder | None, settings: ServeSettings, name: str = "moot") -> Any:
+    """The Serve application, once the key, the model and the vectors are known to be good."""
     if model.url:
         raise InputError("Moot serves a model that it loads itself: remove model.url.")
     key = _key(settings)
-    _check_address(settings)
     path = local_model(model.name)
     loaded = load_vectors(vectors, path) if vectors else {}
+    console.print(f"Loading {model.name} (steering: {', '.join(loaded) or 'none'})")
 
     # Ray reads its settings on import, which therefore has to wait for the session.
-    from ray import serve as ray_serve
-
     from .serve_replica import application
+
+    return application(name, model, loaded, settings, key)
+
+
+def serve(model: ModelSettings, vectors: Folder | None, settings: ServeSettings, name: str = "moot") -> None:
+    """Serve the model as `name` until interrupted. Call this inside a Ray session."""
+    _key(settings)
+    _check_address(settings)
+    app = build(model, vectors, settings, name)
+
+    from ray import serve as ray_serve
 
     if not os.environ.get("MOOT_DEBUG"):
         logging.getLogger("ray.serve").setLevel(logging.WARNING)
-    app = application(name, model, loaded, settings, key)
     running = ray_serve.status()
     if running.proxies or running.applications:
         # Serve would keep its present address, which may be public, and ignore ours.
@@ -47,7 +56,7 @@ def serve(model: ModelSettings, vectors: Folder | None, settings: ServeSettings,
             applications = ray_serve.status().applications.values()
             reports = [part.message for each in applications for part in each.deployments.values()]
             raise _cause("\n".join([str(error), *reports])) from error
-        console.print(f"Serving '{name}' at {settings.base_url} (steering: {', '.join(loaded) or 'none'})")
+        console.print(f"Serving '{name}' at {settings.base_url}")
         with suppress(KeyboardInterrupt):
             threading.Event().wait()
     finally:

@@ -1,6 +1,5 @@
 """`moot serve`."""
 
-from dataclasses import replace
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -22,18 +21,12 @@ def serve(
 ) -> None:
     """Serve a model on an OpenAI-compatible endpoint, with the run's vectors loaded."""
     from ...runtime.ray_session import ray_session
-    from ...runtime.run import Run
+    from ..serve import serve
+    from ..serve_target import resolve
 
-    given = [f"serve.{key}={value!r}" for key, value in {"port": port, "host": host}.items() if value]
-    flags, run = replace(flags, set=(*flags.set, *given)), Run(target)
-    if run.exists("run.json"):
-        stored = run.read_json("recipe.json")
-        recipe = flags.apply({section: stored[section] for section in ("model", "serve")})
-        trained = next((s for s in [run.find("grpo")] if s and s.result), None) or run.finished("sft")
-        name, vectors = f"{trained}/model", next((s for s in [run.find("vectors")] if s and s.result), None)
-    else:
-        recipe, name, vectors = flags.apply(None), run.url if run.exists("config.json") else target, None
+    given = [
+        f"serve.{key}={value!r}" for key, value in {"port": port, "host": host}.items() if value is not None
+    ]
+    served = resolve(target, [*flags.set, *given])
     with ray_session():
-        from ..serve import serve
-
-        serve(recipe.model.embedded(name), vectors, recipe.serve)
+        serve(*served)

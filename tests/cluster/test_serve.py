@@ -9,7 +9,8 @@ from moot.cluster.serve import serve
 from moot.cluster.serve_settings import ServeSettings
 from moot.runtime.model_settings import ModelSettings
 from support.models import save_tiny_model
-from support.vllm_endpoint import EndpointChecks, free_port, serving
+from support.nodes import free_port
+from support.vllm_endpoint import EndpointChecks, serving
 
 
 class TestEndpoint(EndpointChecks):

@@ -2,6 +2,5 @@
 
 from importlib.util import find_spec
 
-# Without vLLM, this folder itself is found under that name, as a namespace package with no origin.
-if not getattr(find_spec("vllm"), "origin", None):
+if not find_spec("vllm"):
     collect_ignore_glob = ["test_*.py"]

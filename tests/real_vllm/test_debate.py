@@ -9,7 +9,8 @@ import pytest
 
 from moot.runtime.model_files import local_model
 from support.models import SMALL
-from support.vllm_endpoint import background, free_port
+from support.nodes import free_port
+from support.vllm_endpoint import background
 
 GSM8K = Path(__file__).resolve().parents[3] / "shared/data/gsm8k/test.jsonl"
 pytestmark = pytest.mark.skipif(not GSM8K.exists(), reason="GSM8K is not in ../shared/data")

@@ -20,12 +20,13 @@ def free_port():
 class Nodes:
     def __init__(self, home, cpus=(1, 1), jobs=False):
         self.home, self._cpus, self._port = Path(home), cpus, free_port() if jobs else 0
+        self.metrics_port = free_port()
 
     def __enter__(self):
         self.environment = os.environ | private_environment(self.home)
         self.environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         self._holder = subprocess.Popen(
-            [sys.executable, __file__, str(self._port), str(self._cpus[0])],
+            [sys.executable, __file__, str(self._port), str(self.metrics_port), str(self._cpus[0])],
             env=self.environment,
             cwd=self.home,
             stdin=subprocess.PIPE,
@@ -84,11 +85,12 @@ class Nodes:
         return next(line for line in self._holder.stdout if line.startswith("= "))[2:].strip()
 
 
-def _hold(port, cpus):
+def _hold(port, metrics_port, cpus):
     from ray.cluster_utils import Cluster
 
     node = {"object_store_memory": 200 * 2**20, "node_ip_address": "127.0.0.1"}
     head = {"num_cpus": cpus, "include_dashboard": bool(port), "dashboard_port": port, **node}
+    head |= {"metrics_export_port": metrics_port, "_system_config": {"metrics_report_interval_ms": 1000}}
     cluster, nodes = Cluster(initialize_head=True, head_node_args=head), []
     try:
         for line in sys.stdin:

@@ -3,9 +3,7 @@
 import asyncio
 import os
 import signal
-import socket
 import subprocess
-import sys
 import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -17,30 +15,12 @@ import psutil
 import pytest
 
 from moot.agents.chat import user
-from moot.runtime.folder import Folder
+from moot.runtime.run import Run
 from moot.runtime.steering import Vector
 from moot.runtime.vector_files import save_vector
+from support.debates import MOOT
 from support.models import save_tiny_model
-
-SERVE = """
-import sys
-from moot.cluster.serve import serve
-from moot.cluster.serve_settings import ServeSettings
-from moot.runtime.folder import Folder
-from moot.runtime.model_settings import ModelSettings
-from moot.runtime.ray_session import ray_session
-
-model, engine, vectors, port = sys.argv[1:]
-settings = ServeSettings(port=port, max_tokens=30000)
-with ray_session():
-    serve(ModelSettings(name=model, engine=engine), Folder(vectors), settings)
-"""
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+from support.nodes import free_port
 
 
 @contextmanager
@@ -87,12 +67,24 @@ class Server:
 @contextmanager
 def serving(folder, engine):
     # With tied random weights a greedy reply repeats one token, and so never ends by itself.
-    model = save_tiny_model(folder / "model", max_position_embeddings=32768, tie_word_embeddings=True)
+    run = Run(folder / "run")
+    with run.writing():
+        for stage in map(run.stage, ("sft", "vectors")):
+            stage.begin({})
+            stage.finish({"seconds": 1})
+    model = save_tiny_model(folder / "run/sft/model", max_position_embeddings=32768, tie_word_embeddings=True)
     values = np.random.default_rng(0).normal(0, 1, 64).astype(np.float32)
-    save_vector(Folder(folder / "vectors"), Vector("agent_1", 0, values), model)
+    save_vector(run.stage("vectors"), Vector("agent_1", 0, values), model)
     port = free_port()
     url = f"http://127.0.0.1:{port}/v1"
-    command = [sys.executable, "-c", SERVE, model, engine, str(folder / "vectors"), str(port)]
+    command = [
+        MOOT,
+        "serve",
+        str(run),
+        f"--port={port}",
+        f"--set=model.engine={engine}",
+        "--set=serve.max_tokens=30000",
+    ]
     with background(command, folder / "log", url) as process:
         yield Server(process, url)
 
