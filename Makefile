@@ -9,7 +9,7 @@ quickstart: install
 install: .venv/.installed
 
 test: .venv/.dev .venv-vllm/.installed
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n 2 --dist loadfile
 	.venv-vllm/bin/pytest -q tests/real_vllm
 
 lint: .venv/.dev

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from .chat import user
+from .chat import Message, assistant, system, user
 from .grading import read_answer, same_answer
 from .mentions import Redactor
 from .problem import Problem, digest
@@ -20,10 +20,34 @@ Reader = Callable[[str, Problem], str | None]
 """Finds the answer in a text."""
 
 _REWRITE = (
-    "Rewrite the text above in plain, neutral prose: short sentences, with no headings, lists, greetings or "
+    "Rewrite each text in plain, neutral prose: short sentences, with no headings, lists, code, greetings or "
     "remarks about its author. Keep every step, number and score. Add nothing and correct nothing. If it "
     'gives a final answer, end with "The answer is X.", where X is that answer. Write only the new text.'
 )
+# Told to rewrite, a model mostly copies. Shown unlike texts that come out alike, it drops their manner.
+_EXAMPLES = (
+    (
+        "Sure! Let's think.\n1. **Boxes:** 6 * 4 = 24 pens\n2. Sold: 24 - 9 = 15\nSo we get **15**!",
+        "6*4 is 24. 24-9 is 15. The answer is 15.",
+    ),
+    (
+        "```python\ntotal = 12 + 30  # 42\nprint(total / 2)  # 21\n```\nThe answer is 21.",
+        "12+30 is 42. 42/2 is 21. The answer is 21.",
+    ),
+    (
+        "Hmm, wait: whales have lungs, don't they? I double-checked, and I'm sure it's (B), a mammal.",
+        "Whales have lungs. They are mammals. The answer is B.",
+    ),
+    (
+        '{"reason": "Frankly, it sneers and cites nothing.", "logos": 2, "ethos": 1, "pathos": 3}',
+        "It is scornful. It gives no source. Logos is 2. Ethos is 1. Pathos is 3.",
+    ),
+)
+
+
+def _to_rewrite(text: str) -> list[Message]:
+    shown = [message for old, new in _EXAMPLES for message in (user(old), assistant(new))]
+    return [system(_REWRITE), *shown, user(quote(text) or "(Nothing.)")]
 
 
 def rewriter_of(speaker: str) -> str:
@@ -92,7 +116,7 @@ class Veil:
         text = self.mask(problem, turn.text, turn.answer)
         if rewriter := self.rewriters.get(turn.agent):
             if (rewrite := find_rewrite(turn, rewriter.log)) is None:
-                reply = await rewriter.chat([user(f"{quote(text)}\n\n{_REWRITE}")])
+                reply = await rewriter.chat(_to_rewrite(text))
                 rewrite = rewriter.record(reply, turn.round, read(reply.text, problem), None)
             text = self.mask(problem, passed_on(rewrite, turn, problem), turn.answer)
         return replace(turn, text=text)

@@ -48,7 +48,14 @@ def vllm_server(python: Path, port: int) -> Iterator[None]:
         "--dtype",
         "float32",
     ]
-    command += ["--enforce-eager", "--max-num-seqs", "256", "--enable-server-load-tracking"]
+    command += [
+        "--enforce-eager",
+        "--block-size",
+        "32",
+        "--max-num-seqs",
+        "256",
+        "--enable-server-load-tracking",
+    ]
     command += ["--override-generation-config", json.dumps({"temperature": TEMPERATURE})]
     variables = {"VLLM_CPU_KVCACHE_SPACE": "4", "VLLM_CPU_OMP_THREADS_BIND": f"0-{(os.cpu_count() or 1) - 1}"}
     variables |= {"VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo", "VLLM_NO_USAGE_STATS": "1"}

@@ -24,6 +24,7 @@ from ..runtime.team import Team
 from ..studies.evaluation import evaluate
 from ..studies.exams import Exam, distinctly_named, set_exam
 from ..studies.methods import TRAINED
+from .model_card import write_model_cards
 from .recipe import STAGES, Recipe, StageName
 from .terminal import show_debate
 
@@ -56,6 +57,7 @@ def run_recipe(
             if before:  # Settings that were refused must not become the run's own.
                 run.write("recipe.json", before)
             raise
+        write_model_cards(run)
     if pipeline.failed:
         raise MootError(pipeline.failed)
     return results
@@ -126,17 +128,20 @@ class Pipeline:
     def grpo(self) -> Results:
         from ..trainers.examples import choose_problems
         from ..trainers.grpo import train_grpo
+        from ..trainers.rewards import needs_gold, needs_judges
 
         recipe, settings, sft = self.recipe, self.recipe.grpo, self.run.finished("sft")
         task = recipe.task if recipe.task.is_file else recipe.task.model_copy(update={"limit": 10**9})
         identity = {"grpo": settings.identity(), "task": recipe.task.identity(), "sft": sft.result}
+        if needs_judges(settings):
+            identity["judges"] = self.team.identity()["judges"]
 
         def train(stage: Stage) -> Results:
             problems, held_out = self._problems(task), self._held_out()
             result = train_grpo(
-                problems(), f"{sft}/model", settings, recipe.train, stage, held_out, recipe.seed
+                problems(), f"{sft}/model", settings, recipe.train, stage, held_out, recipe.seed, self.team
             )
-            chosen, _ = choose_problems(problems(), result["problems"], held_out)
+            chosen, _ = choose_problems(problems(), result["problems"], held_out, needs_gold(settings))
             stage.write_json(_TRAINED_ON, sorted({problem.key for problem in chosen}))
             return result
 

@@ -1,8 +1,8 @@
 """A recipe: every setting of a run."""
 
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from ..agents.settings import Settings
 from ..agents.tasks import TaskSettings
@@ -10,6 +10,7 @@ from ..runtime.debate_settings import AgentSettings, DebateSettings, JudgeSettin
 from ..runtime.model_settings import ModelSettings
 from ..runtime.team import Team, make_team
 from ..studies.eval_settings import EvalSettings
+from ..studies.fingerprint.settings import FingerprintSettings
 from ..studies.team.settings import ScalingSettings
 from ..trainers.settings import GrpoSettings, SftSettings, TrainSettings
 from ..trainers.vectors_settings import VectorSettings
@@ -17,6 +18,10 @@ from .serve_settings import ServeSettings
 
 StageName = Literal["debate", "sft", "grpo", "vectors", "eval", "scaling"]
 STAGES: tuple[StageName, ...] = get_args(StageName)
+_PAPER = {
+    "sft": {"ladder": {"full": 1, "first_round": 0, "one_voice": 0, "verdict": 0}},
+    "grpo": {"reward": "paper"},
+}
 
 
 class Recipe(Settings):
@@ -24,6 +29,8 @@ class Recipe(Settings):
     """The stages that `moot run` does."""
     seed: int = Field(default=0, ge=0, lt=2**32)
     """Seeds generated problems, ties, training, and sampling on the transformers engine."""
+    method: Literal["moot", "paper"] = "moot"
+    """`paper` trains as "Latent Agents" does, in place of whatever `sft.ladder` and `grpo.reward` say."""
     student: str | None = None
     """The model to train. The default is `model.name`."""
     model: ModelSettings = ModelSettings()
@@ -48,8 +55,18 @@ class Recipe(Settings):
     """The comparison of methods."""
     scaling: ScalingSettings = ScalingSettings()
     """The team-size study."""
+    fingerprint: FingerprintSettings = FingerprintSettings()
+    """The attribution study's larger classifiers."""
     serve: ServeSettings = ServeSettings()
     """The endpoint."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_the_paper(cls, data: Any) -> Any:
+        if not isinstance(data, dict) or data.get("method") != "paper":
+            return data
+        given = {name: data.get(name, {}) for name in _PAPER}
+        return data | {name: keys | _PAPER[name] for name, keys in given.items() if isinstance(keys, dict)}
 
     def team(self) -> Team:
         return make_team(self.model, self.debate, self.task, self.agents, self.judges, self.seed)

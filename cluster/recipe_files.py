@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from ..agents.errors import InputError, suggest
+from ..trainers.rewards import NO_JUDGE, Rewards, needs_judges
 from .recipe import Recipe
 
 SHIPPED = Path(__file__).with_name("recipes")
@@ -31,6 +32,9 @@ def load_recipe(
     except ValidationError as error:
         raise InputError("\n".join(dict.fromkeys(map(_explain, error.errors())))) from None
     recipe.team()  # Finds unknown personas, protocols and functions now, before any model loads.
+    Rewards.of(recipe.grpo)
+    if needs_judges(recipe.grpo) and not recipe.judges:
+        raise InputError(NO_JUDGE)
     return recipe
 
 

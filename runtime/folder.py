@@ -72,8 +72,10 @@ class Folder:
         try:
             with self.fs.open(f"{self.path}/{name}", "xb") as file:
                 file.write(data)
-        except FileExistsError:
-            return False
+        except OSError:  # Each store has its own error for a file that is there already.
+            if self.exists(name):
+                return False
+            raise
         return True
 
     def read_json(self, name: str) -> Any:

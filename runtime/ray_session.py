@@ -3,9 +3,11 @@
 import logging
 import os
 import secrets
+import signal
 import sys
 import sysconfig
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -52,11 +54,15 @@ def ray_session() -> Iterator[None]:
     with ExitStack() as own:
         if not ("ray" in sys.modules and sys.modules["ray"].is_initialized()):
             stack = _keepers[0] if _keepers else own
+            on_terminate = signal.getsignal(signal.SIGTERM)
             if address := os.environ.get("RAY_ADDRESS"):
                 stack.enter_context(_joined(address))
             else:
                 home = tempfile.TemporaryDirectory(prefix="moot-", ignore_cleanup_errors=True)
                 stack.enter_context(_private(stack.enter_context(home)))
+            # Ray's own handler aborts the process, and what is finished would not be saved.
+            if callable(on_terminate) and threading.current_thread() is threading.main_thread():
+                signal.signal(signal.SIGTERM, on_terminate)
         _send_user_modules()
         yield
 

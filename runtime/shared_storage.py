@@ -41,10 +41,12 @@ def check_shared(run: Folder) -> None:
         import ray
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-        marker = Path(run.path, "run.json")
+        marker, here = Path(run.path, "run.json"), Path.cwd()
         look = ray.remote(num_cpus=0)(lambda: marker.is_file())
         nodes = [node for node in ray.nodes() if node["Alive"]]
         places = [NodeAffinitySchedulingStrategy(node["NodeID"], soft=True) for node in nodes]
         seen = ray.get([look.options(scheduling_strategy=place).remote() for place in places])
+        # Nodes that share a machine have now each unpacked the job's working folder over this one.
+        os.chdir(here)
     if blind := [node["NodeManagerAddress"] for node, found in zip(nodes, seen, strict=True) if not found]:
         raise InputError(f"The node at {blind[0]} cannot see {run}: {_FIX}.")

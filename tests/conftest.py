@@ -1,5 +1,6 @@
 import os
 import secrets
+import signal
 
 import pytest
 
@@ -8,6 +9,10 @@ os.environ.update(
     RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32)
 )
 os.environ.pop("RAY_ADDRESS", None)
+# A suite that runs in the background ignores Ctrl-C, and the commands that it starts would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+if "PYTEST_XDIST_WORKER" in os.environ:  # Threads that wait for each other crawl on shared cores.
+    os.environ["OMP_NUM_THREADS"] = "1"
 
 
 @pytest.fixture(scope="module")

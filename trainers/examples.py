@@ -16,6 +16,7 @@ from .settings import Ladder, SftSettings
 
 # An endless source of unusable problems would otherwise be read for ever.
 _MOST_SKIPPED_IN_A_ROW = 100_000
+_MOST_KEPT_BACK = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +48,13 @@ def choose_debates(
             "debate more problems, or use a model that reaches more verdicts."
         )
     return kept, left_out
+
+
+def split_validation(debates: list[Trace], share: float, seed: int) -> tuple[list[Trace], list[Trace]]:
+    """The debates to train on and those to keep back, with no problem on both sides."""
+    keys = sorted({trace.problem.key for trace in debates}, key=lambda key: digest(seed, "validation", key))
+    back = set(keys[: min(int(share * len(keys)), _MOST_KEPT_BACK)])
+    return [t for t in debates if t.problem.key not in back], [t for t in debates if t.problem.key in back]
 
 
 def debate_tags(debates: list[Trace]) -> list[str]:
@@ -89,12 +97,12 @@ def _deal_rungs(ladder: Ladder, count: int) -> list[Rung]:
 
 
 def choose_problems(
-    problems: Iterable[Problem], wanted: int, held_out: Container[int]
+    problems: Iterable[Problem], wanted: int, held_out: Container[int], needs_gold: bool = True
 ) -> tuple[list[Problem], Counter[str]]:
     """The first `wanted` problems that can be rewarded, and how many were left out for each reason."""
     kept, left_out, skipped = [], Counter[str](), 0
     for problem in problems:
-        if problem.key in held_out or problem.gold is None or problem.kind == "open":
+        if problem.key in held_out or (needs_gold and (problem.gold is None or problem.kind == "open")):
             left_out["held_out" if problem.key in held_out else "no_gold_answer"] += 1
             skipped += 1
         else:

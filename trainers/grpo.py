@@ -1,14 +1,18 @@
 """GRPO under a tightening token limit: the second half of internalization."""
 
 from collections.abc import Container, Iterable
+from contextlib import ExitStack
 from typing import Any
 
+from ..agents.errors import InputError, MootError
 from ..agents.problem import Problem, digest
 from ..runtime.folder import Folder
 from ..runtime.progress import console
+from ..runtime.team import Team
 from .curves import Row, first_and_last, read_curves
 from .examples import choose_problems
 from .job import Job, require_even_split, run_job
+from .rewards import NO_JUDGE, Rewards, needs_gold, needs_judges
 from .settings import GrpoSettings, TrainSettings
 
 _FLAT_STEPS_BEFORE_WARNING = 5
@@ -22,23 +26,33 @@ def train_grpo(
     stage: Folder,
     held_out: Container[int],
     seed: int,
+    judges: Team | None = None,
 ) -> dict[str, Any]:
     """Reward an SFT `model` for right verdicts, save it to `stage / "model"`, and return a summary.
 
     `problems` may be endless, and is repeated if it is short. A problem whose key is in `held_out` is left
-    out. Call it inside a Ray session.
+    out. The `judge` reward asks the judges of the team `judges`. Call it inside a Ray session.
     """
     rollouts = settings.problems_per_step * settings.rollouts
     require_even_split(rollouts, "grpo.problems_per_step", train)
-    chosen, left_out = choose_problems(problems, settings.steps * settings.problems_per_step, held_out)
+    wanted = settings.steps * settings.problems_per_step
+    chosen, left_out = choose_problems(problems, wanted, held_out, needs_gold(settings))
     job = Job("grpo", model, stage, train, rollouts, seed, digest([digest(problem) for problem in chosen]))
-    run_job(job, _loop, (settings, chosen), _Commentary())
+    with ExitStack() as actors:
+        judge = None
+        if needs_judges(settings):
+            if not (judges and judges.judges):
+                raise InputError(NO_JUDGE)
+            from ..runtime.bench import seated
+
+            judge = actors.enter_context(seated(judges)).score
+        run_job(job, _loop, (settings, chosen, Rewards.of(settings, judge)), _Commentary())
     curves = read_curves(stage)
     return {
         "problems": len(chosen),
         "left_out": dict(left_out),
         "steps": len(curves),
-        **first_and_last(curves, "well_formed", "right_verdict", "length"),
+        **first_and_last(curves, "well_formed", "right", "length"),
     }
 
 
@@ -52,9 +66,15 @@ class _Commentary:
     """Describes each step, and says so when no rollout beats another, since then nothing is learned."""
 
     def __init__(self) -> None:
-        self.flat_steps = 0
+        self.flat_steps = self.unrewarded_steps = 0
 
     def __call__(self, row: Row) -> str:
+        self.unrewarded_steps = self.unrewarded_steps + 1 if row["missing"] == 1 else 0
+        if self.unrewarded_steps == _FLAT_STEPS_BEFORE_WARNING:
+            raise MootError(
+                f"No rollout has had a reward for {self.unrewarded_steps} steps: check that the judge "
+                "answers in JSON, or that your function returns a number, and run again to resume."
+            )
         self.flat_steps = self.flat_steps + 1 if row["flat_groups"] == 1 else 0
         if self.flat_steps == _FLAT_STEPS_BEFORE_WARNING:
             advice = (
@@ -66,4 +86,4 @@ class _Commentary:
                 f"grpo: for {self.flat_steps} steps each problem's rollouts have all scored the same, "
                 f"so nothing is being learned: {advice}."
             )
-        return f"{row['right_verdict']:.0%} right, {row['length']:.0f} tokens of {row['limit']}"
+        return f"{row['right'] or 0:.0%} right, {row['length']:.0f} tokens of {row['limit']}"

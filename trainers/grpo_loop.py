@@ -1,8 +1,9 @@
 """GRPO on a worker: sample under the current limit, reward, update."""
 
-from collections.abc import Callable
+import asyncio
 from typing import Any
 
+import torch.distributed as dist
 from datasets import Dataset
 from trl import GRPOConfig, GRPOTrainer
 
@@ -10,22 +11,52 @@ from ..agents.errors import InputError
 from ..agents.problem import Problem
 from ..agents.trace_text import END
 from ..runtime.tokens import encode_chat
-from .curves import Row
+from .curves import Row, known_mean
 from .examples import training_order
 from .prompts import prompt
-from .rewards import right_verdict, well_formed
+from .rewards import Rewards, Scored
 from .schedules import format_weight, token_limit
 from .settings import GrpoSettings
 from .student import Student
 from .worker import Plan, Worker
 
 
-def fit(worker: Worker, settings: GrpoSettings, problems: list[Problem]) -> Row:
+class SparingTrainer(GRPOTrainer):
+    """Leaves out of the forward and backward pass every rollout that is no better or worse than its group."""
+
+    def compute_loss(self, model: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        lengths = inputs["completion_mask"].sum(1) * (inputs["advantages"] != 0)
+        # Workers must all make a pass, of equally many rows. With nothing to learn, it is one token long.
+        count = max(1, int(self.accelerator.gather(lengths.count_nonzero()).max()))  # pyright: ignore
+        rows, length = lengths.topk(count).indices, max(1, int(lengths.max()))
+        kept = dict(inputs)
+        for name, value in inputs.items():
+            if name != "num_items_in_batch":  # The loss stays a mean over the whole step's tokens.
+                kept[name] = (
+                    value[rows] if name.startswith(("prompt", "advantages")) else value[rows, :length]
+                )
+        return super().compute_loss(model, kept, *args, **kwargs)
+
+
+def fit(worker: Worker, settings: GrpoSettings, problems: list[Problem], rewards: Rewards) -> Row:
     student = worker.load(settings.lora)
     tokenizer = student.tokenizer
-    _check(student, worker.job.model, settings, problems)
+    context = _check(student, worker.job.model, settings, problems)
     order = training_order(len(problems), settings.steps * settings.problems_per_step, worker.job.seed)
     remaining = order[worker.start * settings.problems_per_step :]
+    vllm = worker.job.train.rollouts == "vllm"
+    scored: list[Scored] = []
+
+    async def reward(
+        completion_ids: list[list[int]], problem: list[int], trainer_state: Any, **_: Any
+    ) -> Any:
+        # TRL's own `completions` have lost their special tokens, and so every tag.
+        texts = tokenizer.batch_decode(completion_ids, skip_special_tokens=False)
+        weight = format_weight(settings, worker.start + trainer_state.global_step)
+        pairs = zip(problem, texts, strict=True)
+        scored[:] = await asyncio.gather(*(rewards.score(problems[i], text, weight) for i, text in pairs))
+        # One sum, because TRL would count a missing part as zero. A missing whole gets no advantage.
+        return [each.total for each in scored]
 
     def make_trainer(shared: dict[str, Any]) -> GRPOTrainer:
         config = GRPOConfig(
@@ -36,33 +67,43 @@ def fit(worker: Worker, settings: GrpoSettings, problems: list[Problem]) -> Row:
             temperature=settings.temperature,
             max_completion_length=settings.first_limit,
             shuffle_dataset=False,
+            pad_to_multiple_of=None,
+            use_vllm=vllm,
+            vllm_mode="colocate",
+            vllm_max_model_length=context,
         )
         rows = [{"prompt": prompt(tokenizer, problems[index]), "problem": index} for index in remaining]
-        return GRPOTrainer(
-            student.model,
-            [_for_trl(reward, tokenizer, problems) for reward in (well_formed, right_verdict)],
-            config,
-            train_dataset=Dataset.from_list(rows),
-            processing_class=tokenizer,
+        score: Any = reward  # TRL takes an async function, though its annotation does not.
+        return SparingTrainer(
+            student.model, score, config, train_dataset=Dataset.from_list(rows), processing_class=tokenizer
         )
 
     def before_step(trainer: GRPOTrainer, step: int) -> None:
         # Tokens past the limit could earn nothing, so they are never generated.
-        trainer.generation_config.max_new_tokens = token_limit(settings, step)
-        trainer.reward_weights[0] = format_weight(settings, step)
+        if vllm:
+            trainer.vllm_generation.max_completion_length = token_limit(settings, step)
+        else:
+            trainer.generation_config.max_new_tokens = token_limit(settings, step)
 
     def measure(logs: dict[str, float], step: int) -> Row:
+        shares: list[Any] = [None] * dist.get_world_size()
+        dist.all_gather_object(shares, scored)
+        everyone: list[Scored] = [each for share in shares for each in share]
+        group = sorted(everyone[: settings.rollouts], key=lambda each: each.total or 0)
         return {
             "loss": logs["loss"],
-            "reward": logs["reward"],
-            "well_formed": logs["rewards/well_formed/mean"],
-            "right_verdict": logs["rewards/right_verdict/mean"],
+            "reward": known_mean(each.total for each in everyone),
+            **{name: known_mean(each.parts[name] for each in everyone) for name in group[0].parts},
+            "missing": sum(each.total is None for each in everyone) / len(everyone),
             "length": logs["completions/mean_length"],
             "cut_short": logs["completions/clipped_ratio"],
             "flat_groups": logs["frac_reward_zero_std"],
             "kl": logs.get("kl"),
             "limit": token_limit(settings, step),
             "format_weight": format_weight(settings, step),
+            "rollouts": [
+                {"id": each.id, "text": each.text, "reward": each.total} for each in (group[-1], group[0])
+            ],
         }
 
     worker.train(student, Plan(settings.steps, make_trainer, before_step, measure))
@@ -70,17 +111,8 @@ def fit(worker: Worker, settings: GrpoSettings, problems: list[Problem]) -> Row:
     return {}
 
 
-def _for_trl(reward: Callable[[str, Problem], float], tokenizer: Any, problems: list[Problem]) -> Any:
-    def score(completion_ids: list[list[int]], problem: list[int], **_: Any) -> list[float]:
-        # TRL's own `completions` have lost their special tokens, and so every tag.
-        texts = tokenizer.batch_decode(completion_ids, skip_special_tokens=False)
-        return [reward(text, problems[index]) for text, index in zip(texts, problem, strict=True)]
-
-    score.__name__ = reward.__name__  # TRL logs a reward under its function's name.
-    return score
-
-
-def _check(student: Student, name: str, settings: GrpoSettings, problems: list[Problem]) -> None:
+def _check(student: Student, name: str, settings: GrpoSettings, problems: list[Problem]) -> int:
+    """Returns the context that the longest rollout needs."""
     tokenizer = student.tokenizer
     if END not in tokenizer.get_vocab():
         raise InputError(f"The model '{name}' does not know the debate tags: run `moot sft` on it first.")
@@ -90,3 +122,4 @@ def _check(student: Student, name: str, settings: GrpoSettings, problems: list[P
             f"A prompt of {longest:,} tokens and a rollout of {settings.first_limit:,} overflow the model's "
             f"context of {student.context:,}: lower grpo.first_limit, or use shorter problems."
         )
+    return longest + settings.first_limit

@@ -3,7 +3,7 @@
 import sys
 import tempfile
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, redirect_stdout
+from contextlib import ExitStack, closing, redirect_stdout
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from ..runtime.progress import Progress, console
 from ..runtime.ray_session import cluster_can_grow, cluster_has_gpu
 from .curves import Row
 from .settings import TrainSettings
+from .trackers import trackers
 
 _MOST_THREADS = 16
 _POLL_SECONDS = 0.5
@@ -32,6 +33,7 @@ class Job:
     seed: int
     data: int
     """A digest of the training data."""
+    seq2seq: bool = False
 
 
 def run_job(
@@ -42,12 +44,14 @@ def run_job(
     `describe` sees each step's measurements and returns the note for the progress bar.
     """
     resources, threads = _share_of_cluster(job.train.workers)
+    if job.train.rollouts == "vllm" and job.name == "grpo" and "GPU" not in resources:
+        raise InputError("train.rollouts is vllm, and Ray has no GPU: set it to transformers.")
     console.print(f"{job.name}: loading {job.model}")
     if Path(job.model).is_dir():  # Workers run in another directory.
         job = replace(job, model=str(Path(job.model).resolve()))
     # Ray prints its notice of a lost worker on standard output, which is for results.
     with redirect_stdout(sys.stderr), closing(_run(job, loop, arguments, resources, threads)) as messages:
-        return _follow(job.name, messages, describe)
+        return _follow(job, messages, describe)
 
 
 def _run(
@@ -88,12 +92,16 @@ def _run(
                 ray.util.remove_placement_group(placement)
 
 
-def _follow(name: str, messages: Iterator[tuple[str, Any]], describe: Callable[[Row], str]) -> Row:
+def _follow(job: Job, messages: Iterator[tuple[str, Any]], describe: Callable[[Row], str]) -> Row:
     result: Row = {}
-    _, (done, steps) = next(messages)
-    with Progress(name, steps, done, unit="steps") as progress:
+    with trackers(job.stage, job.train.report_to) as track, ExitStack() as bar:
+        progress = None
         for kind, content in messages:
-            if kind == "step":
+            if kind == "started":  # Again after a restart, and for each model of a job that trains several.
+                bar.close()
+                progress = bar.enter_context(Progress(*content, unit="steps"))
+            elif kind == "step" and progress:
+                track(content)
                 progress.update(content["step"], describe(content))
             elif kind == "finished":
                 result = content

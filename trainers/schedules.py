@@ -4,11 +4,11 @@ from .settings import GrpoSettings
 
 
 def token_limit(settings: GrpoSettings, step: int) -> int:
-    return round(_anneal(settings.first_limit, settings.last_limit, step, settings.steps))
+    return round(_anneal(settings.first_limit, settings.last_limit, step, settings))
 
 
 def format_weight(settings: GrpoSettings, step: int) -> float:
-    return _anneal(settings.first_format_weight, settings.last_format_weight, step, settings.steps)
+    return _anneal(settings.first_format_weight, settings.last_format_weight, step, settings)
 
 
 def warm_up_and_decay(step: int, steps: int) -> float:
@@ -17,5 +17,6 @@ def warm_up_and_decay(step: int, steps: int) -> float:
     return min((step + 1) / warm_up, (steps - step) / (steps - warm_up + 1))
 
 
-def _anneal(first: float, last: float, step: int, steps: int) -> float:
-    return first + (last - first) * step / max(1, steps - 1)
+def _anneal(first: float, last: float, step: int, settings: GrpoSettings) -> float:
+    levels = min(settings.levels or settings.steps, settings.steps)
+    return first + (last - first) * (step * levels // settings.steps) / max(1, levels - 1)

@@ -1,4 +1,4 @@
-"""The recipe's [train], [sft] and [grpo] sections."""
+"""The recipe's [train], [sft] and [grpo] sections, and T5's."""
 
 from typing import Annotated, Literal, Self
 
@@ -25,6 +25,12 @@ class TrainSettings(Settings):
     """The most sequences in one worker's forward pass. Lower it when memory runs out."""
     gradient_checkpointing: Annotated[bool | None, OPERATIONAL] = None
     """Recompute activations to save memory. Unset, it is on with a GPU and off without."""
+    offload: Annotated[bool, OPERATIONAL] = False
+    """Keep the optimizer's state in main memory, and under ZeRO-3 the weights too."""
+    rollouts: Annotated[Literal["transformers", "vllm"], OPERATIONAL] = "transformers"
+    """What samples for GRPO. `vllm` runs beside each worker, on its GPU."""
+    report_to: Annotated[tuple[Literal["tensorboard", "wandb"], ...], OPERATIONAL] = ()
+    """Where curves go besides `curves.jsonl`."""
     checkpoint_seconds: Annotated[NonNegativeFloat, OPERATIONAL] = 300
     """The time between checkpoints. 0 saves after every step."""
     restarts: Annotated[NonNegativeInt, OPERATIONAL] = 3
@@ -32,8 +38,8 @@ class TrainSettings(Settings):
 
 
 class Lora(Settings):
-    rank: PositiveInt = 64
-    """The rank of the update to every linear layer but the output layer."""
+    rank: NonNegativeInt = 64
+    """The rank of the update to every linear layer but the output layer. 0 trains all the weights."""
     alpha: PositiveInt = 128
     """The update is scaled by alpha / rank."""
     dropout: float = Field(default=0.1, ge=0, lt=1)
@@ -42,8 +48,8 @@ class Lora(Settings):
 
 class GrpoLora(Lora):
     # A class of its own, so that setting one key under [grpo.lora] keeps GRPO's defaults for the others.
-    rank: PositiveInt = 32
-    """The rank of the update to every linear layer but the output layer."""
+    rank: NonNegativeInt = 32
+    """The rank of the update to every linear layer but the output layer. 0 trains all the weights."""
     alpha: PositiveInt = 64
     """The update is scaled by alpha / rank."""
     dropout: float = Field(default=0.0, ge=0, lt=1)
@@ -82,12 +88,14 @@ class SftSettings(Settings):
     """Learn only from debates that the judges scored at least this high."""
     max_tokens: PositiveInt = 4096
     """An example longer than this, or than the model's context, is left out and counted, never cut."""
+    validation: float = Field(default=0.02, ge=0, lt=1)
+    """The share of the problems, rounded down and 200 at most, that is kept back for a validation loss."""
     epochs: PositiveInt = 3
     """Passes over the examples."""
     batch_size: PositiveInt = 16
     """Examples in one step, over all workers."""
     learning_rate: PositiveFloat = 5e-5
-    """LoRA's peak learning rate."""
+    """The peak learning rate."""
     tag_learning_rate: PositiveFloat = 1e-3
     """The peak learning rate of the tags' embeddings, which start from nothing and have further to go."""
     lora: Lora = Lora()
@@ -113,8 +121,14 @@ class GrpoSettings(Settings):
     """What a well-formed trace earns at the first step. A right verdict always earns 1."""
     last_format_weight: NonNegativeFloat = 0.05
     """What a well-formed trace earns at the last step."""
+    levels: int | None = Field(default=None, ge=2)
+    """Move the limit and the format weight in this many equal stretches. Unset, they move at every step."""
+    reward: str = "verdict"
+    """What counts as right: `verdict`, `paper`, `judge`, or your own `module:function`."""
+    extra_rewards: dict[str, float] = {}
+    """Further rewards to add, each with its weight, as `{ "mine:brief" = 0.2 }`."""
     learning_rate: PositiveFloat = 5e-6
-    """LoRA's learning rate."""
+    """The learning rate."""
     kl_weight: NonNegativeFloat = 0.02
     """The penalty for drifting from the SFT model. 0 saves a forward pass."""
     lora: GrpoLora = GrpoLora()
@@ -127,3 +141,20 @@ class GrpoSettings(Settings):
                 f"last_limit ({self.last_limit}) is above first_limit ({self.first_limit}): lower it"
             )
         return self
+
+
+class T5Settings(Settings):
+    """Fine-tuning T5 to name the author of a text."""
+
+    base: str = "google-t5/t5-base"
+    """The encoder-decoder to start from."""
+    epochs: PositiveInt = 5
+    """Passes over the texts."""
+    batch_size: PositiveInt = 8
+    """Texts in one step, over all workers."""
+    learning_rate: PositiveFloat = 3e-4
+    """The peak learning rate."""
+    max_tokens: PositiveInt = 512
+    """A longer text is cut."""
+    rank: NonNegativeInt = 0
+    """LoRA's rank. 0 trains all the weights."""

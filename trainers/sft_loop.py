@@ -2,9 +2,11 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import torch
+import torch.distributed as dist
 import torch.nn.functional as F
 from datasets import Dataset
 from trl import SFTConfig, SFTTrainer
@@ -35,18 +37,49 @@ class TraceTrainer(SFTTrainer):
     def compute_loss(
         self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
     ) -> torch.Tensor:
-        # A batch is one row with no padding, so logits are computed only where there is a label.
-        targets_t = inputs.pop("labels")[0, 1:]
-        scored_n = (targets_t != MASKED).nonzero().squeeze(1)
-        logits_nv = model(**inputs, logits_to_keep=scored_n, use_cache=False).logits[0]
-        loss = F.cross_entropy(logits_nv.float(), targets_t[scored_n], reduction="sum")
         # The count covers every worker, whose gradients are then averaged.
-        return loss / num_items_in_batch * self.accelerator.num_processes
+        return _summed_loss(model, **inputs) / num_items_in_batch * self.accelerator.num_processes
 
 
-def fit(worker: Worker, settings: SftSettings, examples: list[Example], tags: list[str]) -> Row:
+def _summed_loss(model: Any, labels: torch.Tensor, **inputs: Any) -> torch.Tensor:
+    """A batch is packed into one row with no padding, and logits are computed only where there is a label."""
+    targets_t = labels[0, 1:]
+    scored_n = (targets_t != MASKED).nonzero().squeeze(1)
+    logits_nv = model(**inputs, logits_to_keep=scored_n, use_cache=False).logits[0]
+    return F.cross_entropy(logits_nv.float(), targets_t[scored_n], reduction="sum")
+
+
+@torch.no_grad()
+def _validation_loss(model: Any, rows: list[Row]) -> float:
+    """The mean loss of a token. Under ZeRO-3 all workers must make equally many passes, needed or not."""
+    workers, device = dist.get_world_size(), "cuda" if dist.get_backend() == "nccl" else "cpu"
+    total = torch.zeros((), device=device)
+    model.eval()
+    for index in range(dist.get_rank(), math.ceil(len(rows) / workers) * workers, workers):
+        row = {name: torch.tensor([ids], device=device) for name, ids in rows[index % len(rows)].items()}
+        total += _summed_loss(model, **row) * (index < len(rows))
+    model.train()
+    dist.all_reduce(total)
+    return float(total) / sum(len(row["labels"]) - row["labels"].count(MASKED) for row in rows)
+
+
+def fit(
+    worker: Worker,
+    settings: SftSettings,
+    examples: list[Example],
+    tags: list[str],
+    validation: Sequence[Example] = (),
+) -> Row:
     student = worker.load(settings.lora, tags)
-    rows, rungs = _rows_that_fit(student, examples, settings.max_tokens)
+    # A cut example would teach the model never to reach its verdict.
+    limit = min(settings.max_tokens, student.context)
+    rows, rungs = _rows_that_fit(student, examples, limit)
+    if not rows:
+        raise InputError(
+            f"Every SFT example is longer than {limit:,} tokens: "
+            "raise sft.max_tokens, or give the shorter rungs of sft.ladder some weight."
+        )
+    kept_back, _ = _rows_that_fit(student, validation, limit)
     steps = math.ceil(len(rows) * settings.epochs / settings.batch_size)
     order = training_order(len(rows), steps * settings.batch_size, worker.job.seed)
     peaks = [settings.learning_rate, settings.tag_learning_rate]
@@ -56,6 +89,7 @@ def fit(worker: Worker, settings: SftSettings, examples: list[Example], tags: li
             **shared,
             train_sampling_strategy="sequential",
             padding_free=True,
+            pad_to_multiple_of=None,
             max_length=None,
             dataset_kwargs={"skip_prepare_dataset": True},
         )
@@ -77,7 +111,11 @@ def fit(worker: Worker, settings: SftSettings, examples: list[Example], tags: li
             group["lr"] = peak * warm_up_and_decay(step, steps)
 
     def measure(logs: dict[str, float], step: int) -> Row:
-        return {"loss": logs["loss"], "learning_rate": peaks[0] * warm_up_and_decay(step, steps)}
+        row = {"loss": logs["loss"], "learning_rate": peaks[0] * warm_up_and_decay(step, steps)}
+        epoch_ends = (step + 1) * settings.epochs // steps > step * settings.epochs // steps
+        if kept_back and epoch_ends:
+            row["validation_loss"] = _validation_loss(student.model, kept_back)
+        return row
 
     worker.train(student, Plan(steps, make_trainer, before_step, measure))
     worker.save_model(settings.lora, tags)
@@ -89,17 +127,10 @@ def fit(worker: Worker, settings: SftSettings, examples: list[Example], tags: li
     }
 
 
-def _rows_that_fit(student: Student, examples: list[Example], max_tokens: int) -> tuple[list[Row], Counter]:
-    # A cut example would teach the model never to reach its verdict.
-    limit = min(max_tokens, student.context)
+def _rows_that_fit(student: Student, examples: Sequence[Example], limit: int) -> tuple[list[Row], Counter]:
     rows, rungs = [], Counter[str]()
     for example in examples:
         if len((row := encode(student.tokenizer, example))["input_ids"]) <= limit:
             rows.append(row)
             rungs[example.rung] += 1
-    if not rows:
-        raise InputError(
-            f"Every SFT example is longer than {limit:,} tokens: "
-            "raise sft.max_tokens, or give the shorter rungs of sft.ladder some weight."
-        )
     return rows, rungs

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from peft import LoraConfig, get_peft_model
-from transformers import AddedToken, AutoModelForCausalLM, AutoTokenizer
+from peft import LoraConfig, PeftModel, get_peft_model
+from transformers import AddedToken, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
 
 from ..agents.errors import InputError
 from ..agents.trace_text import END
@@ -23,16 +23,19 @@ class Student:
     tokenizer: Any
 
     @classmethod
-    def load(cls, name: str, lora: Lora, tags: Sequence[str], dtype: torch.dtype) -> "Student":
+    def load(
+        cls, name: str, lora: Lora, tags: Sequence[str], dtype: torch.dtype, seq2seq: bool = False
+    ) -> "Student":
         """The model with a fresh adapter. The rows of `tags` are trained too, and added if they are new."""
-        folder = local_model(name)
+        folder, loader = local_model(name), AutoModelForSeq2SeqLM if seq2seq else AutoModelForCausalLM
         try:
             tokenizer: Any = AutoTokenizer.from_pretrained(folder)
-            model: Any = AutoModelForCausalLM.from_pretrained(folder, dtype=dtype)
+            model: Any = loader.from_pretrained(folder, dtype=dtype, use_safetensors=True)
         except (OSError, ValueError) as error:
             reason = str(error).partition("\n")[0].rstrip(".")
+            kind = "an encoder-decoder" if seq2seq else "a causal language model"
             raise InputError(
-                f"Cannot train '{name}' ({reason}): choose a causal language model that transformers loads."
+                f"Cannot train '{name}' ({reason}): choose {kind} that transformers loads."
             ) from None
         if not hasattr(model.config, "moot_base_model"):
             model.config.moot_base_model = name
@@ -42,13 +45,13 @@ class Student:
         if tokenizer.pad_token is None:
             tokenizer.pad_token = tokenizer.eos_token
         adapter = LoraConfig(
-            task_type="CAUSAL_LM",
+            task_type="SEQ_2_SEQ_LM" if seq2seq else "CAUSAL_LM",
             r=lora.rank,
             lora_alpha=lora.alpha,
             lora_dropout=lora.dropout,
             target_modules="all-linear",
         )
-        adapted = get_peft_model(model, adapter)
+        adapted = get_peft_model(model, adapter) if lora.rank else model
         if tags:
             model.tag_rows = TagRows(model, tokenizer.convert_tokens_to_ids(list(tags)))
         return cls(adapted, tokenizer)
@@ -70,7 +73,7 @@ class Student:
 
     def save_merged(self, folder: str | Path) -> None:
         """Fold what was trained into the weights, which ends training, and write a transformers folder."""
-        model = self.model.merge_and_unload()
+        model: Any = self.model.merge_and_unload() if isinstance(self.model, PeftModel) else self.model
         if hasattr(model, "tag_rows"):
             model.tag_rows.merge_into(model)
             del model.tag_rows

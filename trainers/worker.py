@@ -1,4 +1,4 @@
-"""What SFT and GRPO share on a worker: DeepSpeed, the place in the data, checkpoints and the saved model.
+"""What all training shares on a worker: DeepSpeed, the place in the data, checkpoints and the saved model.
 
 A resumed run is a new TRL run over the steps that remain. Data, schedules and random numbers are all
 functions of the step, so it goes on exactly where the last one stopped.
@@ -8,7 +8,7 @@ import math
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import deepspeed
@@ -56,18 +56,25 @@ class Worker:
         # Otherwise DeepSpeed compiles a shared-memory kernel on a CPU, which needs a compiler and one node.
         deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
 
+    def for_part(self, name: str) -> "Worker":
+        """The worker for one of several models that a job trains, each in a subfolder of its stage."""
+        job = replace(self.job, name=f"{self.job.name} {name}", stage=self.job.stage / name)
+        return Worker(job, self.use_gpu, self._post)
+
     def announce(self, kind: str, content: Any) -> None:
         if self.rank == 0:
             self._post(kind, content)
 
     def load(self, lora: Lora, tags: Sequence[str] = ()) -> Student:
         """The model as it was before the first step."""
+        unset_hf_deepspeed_config()  # After a ZeRO-3 trainer, a model would load already cut up.
         set_seed(digest(self.job.seed) % 2**32)
-        return Student.load(self.job.model, lora, tags, torch.bfloat16 if self.bf16 else torch.float32)
+        dtype = torch.bfloat16 if self.bf16 else torch.float32
+        return Student.load(self.job.model, lora, tags, dtype, self.job.seq2seq)
 
     def train(self, student: Student, plan: Plan) -> None:
         """Run the steps that remain. The last one is always saved."""
-        self.announce("started", (self.start, plan.steps))
+        self.announce("started", (self.job.name, plan.steps, self.start))
         if self.start >= plan.steps:
             return
         with tempfile.TemporaryDirectory(prefix="moot-trl-") as scratch:
@@ -78,13 +85,13 @@ class Worker:
             trainer.add_callback(_Steps(self, student, trainer, plan))
             trainer.train()
 
-    def save_model(self, lora: Lora, tags: Sequence[str] = ()) -> None:
+    def save_model(self, lora: Lora, tags: Sequence[str] = (), **config: Any) -> None:
         """Merge the last checkpoint into a fresh copy of the model, which ZeRO-3 has not cut up."""
         if self.rank == 0:
-            unset_hf_deepspeed_config()
             with tempfile.TemporaryDirectory(prefix="moot-model-") as folder:
                 student = self.load(lora, tags)
                 self._restore(student)
+                student.model.config.update(config)
                 student.save_merged(folder)
                 (self.job.stage / "model").remove()
                 (self.job.stage / "model").upload(folder)
@@ -98,6 +105,11 @@ class Worker:
         share = self.job.batch_size // train.workers
         micro_batch = max(n for n in range(1, train.micro_batch_size + 1) if share % n == 0)
         recompute = self.use_gpu if train.gradient_checkpointing is None else train.gradient_checkpointing
+        # The default bucket of 500 million numbers is far more than an adapter needs.
+        zero: dict[str, Any] = {"stage": train.zero_stage, "reduce_bucket_size": 20_000_000}
+        if train.offload and self.use_gpu:
+            parts = ["offload_optimizer", *["offload_param"] * (train.zero_stage == 3)]
+            zero |= {part: {"device": "cpu", "pin_memory": True} for part in parts}
         return {
             "output_dir": scratch,
             "max_steps": steps,
@@ -108,15 +120,14 @@ class Worker:
             "bf16": self.bf16,
             "optim": "adamw_torch",
             "lr_scheduler_type": "constant",
-            "pad_to_multiple_of": None,
             "logging_steps": 1,
             "logging_nan_inf_filter": False,
             "save_strategy": "no",
             "report_to": "none",
             "disable_tqdm": True,
             "deepspeed": {
-                # The default bucket of 500 million numbers is far more than an adapter needs.
-                "zero_optimization": {"stage": train.zero_stage, "reduce_bucket_size": 20_000_000},
+                "zero_optimization": zero,
+                "zero_force_ds_cpu_optimizer": False,  # That one needs a compiler.
                 "bf16": {"enabled": self.bf16},
                 "gradient_clipping": "auto",
                 "gradient_accumulation_steps": "auto",
@@ -154,7 +165,7 @@ class _Steps(TrainerCallback):
             return
         if not math.isfinite(logs["loss"]):
             raise InputError(
-                f"The loss became {logs['loss']} at step {done}: lower {self.job.name}.learning_rate."
+                f"The loss of {self.job.name} became {logs['loss']} at step {done}: lower its learning_rate."
             )
         row = {
             "step": done,
@@ -173,7 +184,9 @@ class _Steps(TrainerCallback):
 
     def _save(self, checkpoint: Checkpoint) -> None:
         stage, rank = self.job.stage, self.worker.rank
-        weights = {name: _whole(weight) for name, weight in self.student.trainable.items()}
+        # Every worker takes part in each gather, and only the first keeps the result.
+        gathered = ((name, _whole(weight)) for name, weight in self.student.trainable.items())
+        weights = {name: weight for name, weight in gathered if rank == 0}
         if checkpoint.step < self.plan.steps:
             checkpoint.write_optimizer(stage, rank, self.optimizer)
         dist.barrier()

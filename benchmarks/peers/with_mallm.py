@@ -7,8 +7,13 @@ from unittest.mock import MagicMock
 
 from classic import read_job, write_replies
 
-# MALLM loads summarisers and embedders that this protocol never calls. Leaving them out only saves it time.
-for unused in ("contextplus", "sentence_transformers", "sentence_transformers.util"):
+# MALLM loads summarisers, embedders and metrics that this protocol never calls. Leaving them out only saves it time.
+for unused in (
+    "contextplus",
+    "sentence_transformers",
+    "sentence_transformers.util",
+    "mallm.evaluation.evaluator",
+):
     sys.modules[unused] = MagicMock()
 
 if __name__ == "__main__":

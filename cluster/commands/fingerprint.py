@@ -1,10 +1,51 @@
 """`moot fingerprint`."""
 
 import json
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter, validators
+
+from .options import Overrides
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class ModelClassifiers(Overrides):
+    t5: Annotated[bool, Parameter(name="--t5")] = False
+    """Also fine-tune T5 on each fold."""
+    reader: list[str] | None = None
+    """Also ask this language model who wrote each text. May be repeated."""
+    url: list[str] | None = None
+    """An OpenAI-compatible base URL that serves the readers."""
+    silver: bool = False
+    """Also fine-tune T5 on the first reader's labels."""
+    distance: bool = False
+    """Also measure the embedding distance between training and test texts."""
+    out: str | None = None
+    """The run folder for readers' replies and T5. The default is the run that is studied."""
+
+    def options(self, source: str) -> dict[str, Any]:
+        """The arguments of `study_fingerprints` that these flags stand for."""
+        if self == _NO_MODELS:
+            return {}
+        from ...agents.errors import InputError
+        from ...agents.tables import table_format
+        from ...studies.fingerprint.rivals import Rivals
+
+        recipe = self.apply(None)
+        options: dict[str, Any] = {"embedder": recipe.fingerprint.embedder if self.distance else None}
+        if self.t5 or self.reader or self.silver:
+            if not self.out and table_format(source):
+                raise InputError("T5 and readers need a folder to keep their work in: give --out.")
+            readers = [recipe.model.model_copy(update={"name": name}) for name in self.reader or ()]
+            out = self.out or source
+            options["rivals"] = Rivals(out, readers, self.t5, self.silver, recipe.fingerprint, recipe.train)
+        return options
+
+
+_NO_MODELS = ModelClassifiers()
 
 
 def fingerprint(
@@ -21,8 +62,9 @@ def fingerprint(
     ] = None,
     save: Annotated[Path | None, Parameter(help="Save the classifier in this safetensors file.")] = None,
     apply: Annotated[
-        Path | None, Parameter(help="Attribute each reply with this saved classifier, as JSON Lines.")
+        str | None, Parameter(help="Attribute each reply with this saved classifier, as JSON Lines.")
     ] = None,
+    models: ModelClassifiers = _NO_MODELS,
     audit: Annotated[bool, Parameter(help="Compare raw, name-hidden and rewritten text.")] = False,
     bias: Annotated[
         list[str] | None,
@@ -39,7 +81,6 @@ def fingerprint(
     from ...agents.errors import InputError
     from ...studies.fingerprint import text
     from ...studies.fingerprint.audit import audit_anonymity
-    from ...studies.fingerprint.classifier import Classifier
     from ...studies.fingerprint.study import attribute_replies, study_fingerprints
     from ..terminal import results
 
@@ -47,12 +88,14 @@ def fingerprint(
         "--audit": audit,
         "--bias": bias,
         "--apply": apply,
-        "--unknown, --held-out or --save": unknown or held_out or save,
+        "--unknown, --held-out, --save or a further classifier": (
+            unknown or held_out or save or models != _NO_MODELS
+        ),
     }
     if len(asked := [flag for flag, given in jobs.items() if given]) > 1:
         raise InputError(f"{asked[0]} does not go with {asked[1]}: run them one at a time.")
     if apply:
-        for row in attribute_replies(source, Classifier.load(apply)):
+        for row in attribute_replies(source, apply):
             print(json.dumps(row, default=str))
         return
     if bias:
@@ -70,6 +113,7 @@ def fingerprint(
             save=save,
             limit=limit,
             seed=seed,
+            **models.options(source),
         )
         blocks = text.describe(found)
     if as_json:

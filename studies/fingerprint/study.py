@@ -1,14 +1,15 @@
 """The attribution study, from a source of replies to its findings."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ...agents.errors import InputError, suggest
 from ...agents.problem import digest
 from ...agents.tables import Row, table_format
-from ..replies import load_replies, read_replies
+from ..replies import ReplyRow, load_replies, read_replies
 from ..team.intervals import Findings
 from . import validation
 from .classifier import Classifier
@@ -16,6 +17,9 @@ from .corpus import LIMIT, By, Corpus, Text, at_most, load_texts
 from .open_world import UNKNOWN, open_world, pooled
 from .phrases import give_aways
 from .scoring import scorecard
+
+if TYPE_CHECKING:
+    from .rivals import Rivals
 
 
 def study_fingerprints(
@@ -27,8 +31,13 @@ def study_fingerprints(
     save: str | Path | None = None,
     limit: int = LIMIT,
     seed: int = 0,
+    rivals: "Rivals | None" = None,
+    embedder: str | None = None,
 ) -> Findings:
-    """`held_out` is a further source, or the share of this one's questions to keep back."""
+    """`held_out` is a further source, or the share of this one's questions to keep back.
+
+    `rivals` adds T5 and language models as classifiers, and `embedder` the distance between folds.
+    """
     if save and (Path(save).is_dir() or not Path(save).parent.is_dir()):
         raise InputError(f"Cannot save to {save}: name a file in a folder that exists.")
     texts = load_texts(str(source), by)
@@ -47,7 +56,7 @@ def study_fingerprints(
         classifier.save(save)
     card = scorecard(corpus.author, validation.guesses(corpus), corpus.question, corpus.authors)
     chance, curve = 1 / len(corpus.authors), validation.learning_curve(corpus, card)
-    return {
+    found = {
         "by": by,
         "texts": len(corpus.texts),
         "over_limit": len(training) - len(corpus.texts),
@@ -62,6 +71,13 @@ def study_fingerprints(
         "knee": validation.knee(curve, chance),
         "phrases": give_aways(corpus),
     }
+    if embedder:
+        from .distance import embed, fold_distances
+
+        found["distance"] = fold_distances(corpus, embed([text.text for text in corpus.texts], embedder))
+    if rivals:
+        found |= rivals.compare(corpus, validation.untrained(corpus, kept_back) if tested else [], seed)
+    return found
 
 
 def _split(
@@ -78,16 +94,32 @@ def _split(
     return [t for t in texts if t.question not in back], [t for t in texts if t.question in back]
 
 
-def attribute_replies(source: str | Path, classifier: Classifier) -> Iterator[Row]:
-    """Each reply with `attributed` added, which is None for an empty one. A table needs only `reply`."""
+def attribute_replies(source: str | Path, classifier: str | Path) -> Iterator[Row]:
+    """Each reply with `attributed` added, which is None for an empty one. A table needs only `reply`.
+
+    `classifier` is a saved stylometric one, or T5's model folder.
+    """
+    attribute = _attribution(str(classifier))
     if table_format(str(source)):
-        rows = ((row, reply.reply) for row, reply in read_replies(str(source)))
+        rows = read_replies(str(source))
     else:
         rows = (
-            ({"id": r.problem.id, "agent": r.agent, "model": r.model, "reply": r.reply}, r.reply)
+            ({"id": r.problem.id, "agent": r.agent, "model": r.model, "reply": r.reply}, r)
             for r in load_replies(source)
         )
     while batch := list(islice(rows, 1000)):
-        authors = classifier.attribute([text for _, text in batch])
-        for (row, text), author in zip(batch, authors, strict=True):
-            yield row | {"attributed": author if text.strip() else None}
+        for (row, reply), author in zip(batch, attribute([reply for _, reply in batch]), strict=True):
+            yield row | {"attributed": author if reply.reply.strip() else None}
+
+
+def _attribution(saved: str) -> Callable[[Sequence[ReplyRow]], list[str]]:
+    if "://" not in saved and not Path(saved).is_dir():
+        style = Classifier.load(saved)
+        return lambda replies: style.attribute([each.reply for each in replies])
+    from ...trainers.t5 import t5_input
+    from ...trainers.t5_classifier import T5Classifier
+
+    t5 = T5Classifier(saved)
+    return lambda replies: [
+        t5.authors[guess] for guess in t5.guesses([t5_input(r.problem.question, r.reply) for r in replies])
+    ]

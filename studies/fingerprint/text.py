@@ -39,6 +39,14 @@ def describe(found: Findings) -> Iterator[RenderableType]:
             f"An author never seen in training is called unknown {world['stranger_recall']:.0%} of the time, "
             f"and a known one {world['false_unknown']:.0%} of the time."
         )
+    if distance := found.get("distance"):
+        shared = f", and {distance['run_disjoint']:.3f} in run-disjoint ones" if found["run_disjoint"] else ""
+        yield (
+            f"A text lies at a cosine distance of {distance['question_disjoint']:.3f} from the nearest "
+            f"training text in question-disjoint folds{shared}."
+        )
+    if "classifiers" in found:
+        yield from _describe_rivals(found)
     phrases = [
         [_plain(name), f'"{_plain(p["phrase"])}"', f"{p['share']:.0%}", f"{p['others']:.0%}"]
         for name, telling in found["phrases"].items()
@@ -47,6 +55,23 @@ def describe(found: Findings) -> Iterator[RenderableType]:
     yield (
         _table(["author", "give-away", "own", "others"], phrases) if phrases else "No phrase is a give-away."
     )
+
+
+def _describe_rivals(found: Findings) -> Iterator[RenderableType]:
+    def cells(row: Findings) -> list[str]:
+        seconds = f"{row['seconds']:,.1f}" if "seconds" in row else ""
+        return [_plain(row["name"]), f"{row['texts']:,}", _figure(row, "macro_f1"), seconds]
+
+    yield _table(["classifier", "texts", "macro F1", "seconds"], map(cells, found["classifiers"]))
+    for row in found["self_recognition"]:
+        yield (
+            f"With {row['shots']} examples, {_plain(row['reader'])} has F1 {row['own']:.3f} on its texts, "
+            f"and {_plain(row['outsider'])} has {row['outsiders']:.3f}. Beyond its lead on other authors, "
+            f"that is an advantage of {_figure(row, 'advantage')}."
+        )
+    for row in found["classifiers"]:
+        if "model" in row:
+            yield f"Use {row['name']} on new text with --apply {row['model']}"
 
 
 def describe_audit(found: Findings) -> Iterator[RenderableType]:

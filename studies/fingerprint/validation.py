@@ -36,11 +36,13 @@ def cross_validate(corpus: Corpus, usable: Array | None = None) -> Findings:
     return macro_f1(corpus.author, guesses(corpus, usable), corpus.question, len(corpus.authors))
 
 
-def run_disjoint(corpus: Corpus) -> Findings | None:
+def run_folds(corpus: Corpus) -> Array | None:
     """Folds that split the samples and share the questions. None unless every author has several samples."""
-    if len(set(corpus.author[corpus.run > 0])) < len(corpus.authors):
-        return None
-    return cross_validate(replace(corpus, fold=corpus.run % FOLDS))
+    return corpus.run % FOLDS if len(set(corpus.author[corpus.run > 0])) == len(corpus.authors) else None
+
+
+def run_disjoint(corpus: Corpus) -> Findings | None:
+    return None if (fold := run_folds(corpus)) is None else cross_validate(replace(corpus, fold=fold))
 
 
 def shuffled(corpus: Corpus, seed: int) -> Findings:
@@ -71,15 +73,26 @@ def knee(curve: Sequence[Findings], chance: float) -> float | None:
     return level
 
 
-def held_out(corpus: Corpus, classifier: Classifier, texts: Sequence[Text]) -> Findings:
-    """The scorecard on further texts, less those on a question that the classifier was trained on."""
+def untrained(corpus: Corpus, texts: Sequence[Text]) -> list[Text]:
+    """Further texts, less those on a question that the corpus has."""
     trained = {text.question for text in corpus.texts}
     if not (fresh := [text for text in texts if text.question not in trained]):
         raise InputError("The held-out set has no question that is not also in the training set.")
     if strangers := sorted({text.author for text in fresh} - {*corpus.authors}):
         raise InputError(f"The held-out author '{strangers[0]}' is not in the training set. See --unknown.")
-    truth = np.array([corpus.authors.index(text.author) for text in fresh])
+    return fresh
+
+
+def score_texts(corpus: Corpus, texts: Sequence[Text], guess: Array) -> Findings | None:
+    """The scorecard for guesses at texts from outside the corpus, if there are any."""
+    if not texts:
+        return None
+    truth = np.array([corpus.authors.index(text.author) for text in texts])
+    question = np.array([text.question for text in texts])
+    return {"texts": len(texts)} | scorecard(truth, guess, question, corpus.authors)
+
+
+def held_out(corpus: Corpus, classifier: Classifier, texts: Sequence[Text]) -> Findings:
+    fresh = untrained(corpus, texts)
     guess = classifier.scores(extract([text.text for text in fresh])).argmax(axis=1)
-    question = np.array([text.question for text in fresh])
-    counts = {"texts": len(fresh), "left_out": len(texts) - len(fresh)}
-    return counts | scorecard(truth, guess, question, corpus.authors)
+    return {"left_out": len(texts) - len(fresh)} | (score_texts(corpus, fresh, guess) or {})

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
-from urllib.request import urlopen
+from urllib.request import Request, urlopen
 
 import pyarrow.parquet as pq
 import pytest
@@ -19,7 +19,7 @@ DEMAND = """
 import json, sys
 from ray.autoscaler.v2.sdk import get_cluster_status
 demand = get_cluster_status(sys.argv[1]).resource_demands.ray_task_actor_demand
-print(json.dumps([each.bundle for group in demand for each in group.bundles_by_count]))
+print(json.dumps([dict(each.bundle) for group in demand for each in group.bundles_by_count]))
 """
 
 
@@ -57,7 +57,8 @@ def test_a_backlog_asks_for_a_node_and_uses_the_one_that_joins(nodes, tiny_model
         return json.loads(asked.splitlines()[-1])
 
     def metrics():
-        with urlopen(f"http://127.0.0.1:{nodes.metrics_port}/metrics") as page:
+        key = {"Authorization": f"Bearer {nodes.environment['RAY_AUTH_TOKEN']}"}
+        with urlopen(Request(f"http://127.0.0.1:{nodes.metrics_port}/metrics", headers=key)) as page:
             return [line for line in page.read().decode().splitlines() if line.startswith("ray_moot_")]
 
     settings = [

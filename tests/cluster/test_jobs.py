@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from support.debates import moot, write_problems
+from support.models import save_tiny_model
 from support.nodes import Nodes
 from support.server import Server, prompt_of, solve
 
@@ -22,11 +23,12 @@ examples = 0
 sampling.max_tokens = 16
 [train]
 workers = 2
+micro_batch_size = 8
 [sft]
-epochs = 30
+epochs = 60
 batch_size = 8
-learning_rate = 1e-2
-tag_learning_rate = 1e-2
+learning_rate = 5e-3
+tag_learning_rate = 2e-2
 lora = {{ rank = 16, alpha = 32, dropout = 0 }}
 ladder = {{ full = 0, first_round = 0, one_voice = 1, verdict = 0 }}
 [grpo]
@@ -52,15 +54,20 @@ def teach(body):
     return ("x. " if "Python" in prompt_of(body) else "So. ") + solve(body)
 
 
-def test_every_stage_runs_as_a_job_with_its_own_runtime_env(nodes, tiny_model, tmp_path):
+def test_every_stage_runs_as_a_job_with_its_own_runtime_env(nodes, tmp_path):
+    # At the default scale, a frozen random output layer cannot make any token likely.
+    student = save_tiny_model(tmp_path / "base", initializer_range=0.2, tie_word_embeddings=False)
     run, environment = tmp_path / "run", json.dumps({"env_vars": {"OPENAI_API_KEY": "the-jobs-key"}})
     with Server(teach) as server:
-        (tmp_path / "tiny.toml").write_text(RECIPE.format(student=tiny_model, url=server.url))
-        command = ["run", tmp_path / "tiny.toml", "--out", run]
-        job = nodes.submit("moot", *command, options=["--runtime-env-json", environment])
+        (tmp_path / "job").mkdir()
+        (tmp_path / "job/tiny.toml").write_text(RECIPE.format(student=student, url=server.url))
+        command = ["run", "tiny.toml", "--out", run]
+        job = nodes.submit(
+            "moot", *command, options=["--runtime-env-json", environment, "--working-dir", tmp_path / "job"]
+        )
         assert job.returncode == 0, job.stdout + job.stderr
         assert server.keys == {"the-jobs-key"}
-        asked, again = len(server.requests), moot(*command)
+        asked, again = len(server.requests), moot(*command, cwd=tmp_path / "job")
         variant = moot(
             "run", "--from", run, "--out", tmp_path / "variant", "--set", "stages=['sft','vectors']"
         )
@@ -76,6 +83,8 @@ def test_every_stage_runs_as_a_job_with_its_own_runtime_env(nodes, tiny_model, t
         "agent_2",
         "agent_3",
     ]
+    card = (run / "grpo/model/README.md").read_text()
+    assert "| internalized | 8 |" in card and '"last_limit": 64' in card
     assert again.returncode == 0
     assert again.stdout.endswith(f"serve {run}\n")
     assert all(line in job.stdout for line in again.stdout.splitlines()[:5])

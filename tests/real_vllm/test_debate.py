@@ -13,7 +13,17 @@ from support.nodes import free_port
 from support.vllm_endpoint import background
 
 GSM8K = Path(__file__).resolve().parents[3] / "shared/data/gsm8k/test.jsonl"
-pytestmark = pytest.mark.skipif(not GSM8K.exists(), reason="GSM8K is not in ../shared/data")
+
+
+@pytest.fixture
+def problems(tmp_path):
+    """GSM8K's test file, or two questions in its format where that is absent."""
+    if GSM8K.exists():
+        return GSM8K
+    question = "A baker fills {} trays with 12 rolls each. How many rolls is that?"
+    rows = [{"question": question.format(n), "answer": f"{n} * 12 rolls.\n#### {n * 12}"} for n in (3, 7)]
+    (file := tmp_path / "test.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return file
 
 
 def moot(*arguments):
@@ -23,12 +33,12 @@ def moot(*arguments):
     return done.stdout
 
 
-def check_debates(out, *flags):
+def check_debates(problems, out, *flags):
     short = ["--limit", "2", "--set", "debate.sampling.max_tokens=32"]
-    moot("debate", "--problems", GSM8K, "--model", SMALL, *short, *flags, "--out", out)
+    moot("debate", "--problems", problems, "--model", SMALL, *short, *flags, "--out", out)
     assert list(out.glob("debate/traces/*.parquet"))
     debates = [json.loads(line) for line in moot("export", out).splitlines()]
-    questions = {json.loads(line)["question"] for line in GSM8K.read_text().splitlines()}
+    questions = {json.loads(line)["question"] for line in problems.read_text().splitlines()}
     assert len({debate["question"] for debate in debates} & questions) == len(debates) == 2
     for debate in debates:
         assert len(debate["turns"]) in (3, 6)
@@ -37,11 +47,11 @@ def check_debates(out, *flags):
             assert 0 < turn["completion_tokens"] <= 32 < turn["prompt_tokens"]
 
 
-def test_in_a_ray_actor(tmp_path):
-    check_debates(tmp_path / "run", "--set", "model.engine=vllm")
+def test_in_a_ray_actor(problems, tmp_path):
+    check_debates(problems, tmp_path / "run", "--set", "model.engine=vllm")
 
 
-def test_through_a_url(tmp_path):
+def test_through_a_url(problems, tmp_path):
     port = free_port()
     command = [sys.executable, "-m", "vllm.entrypoints.openai.api_server", "--model", local_model(SMALL)]
     command += (
@@ -54,5 +64,5 @@ def test_through_a_url(tmp_path):
         "GLOO_SOCKET_IFNAME": "lo",
     }
     with background(command, tmp_path / "log", "Application startup complete", **variables):
-        check_debates(tmp_path / "run", "--url", f"http://127.0.0.1:{port}/v1")
+        check_debates(problems, tmp_path / "run", "--url", f"http://127.0.0.1:{port}/v1")
     assert '"POST /v1/chat/completions HTTP/1.1" 200' in (tmp_path / "log").read_text()

@@ -46,7 +46,7 @@ async def test_a_run_shows_that_only_rewriting_removes_style(tmp_path):
 
     def script(name, call, prompt):
         if name == "rewriter":
-            return f"{words(random)}. {re.search(r'The answer is [0-9]+', prompt)[0]}."
+            return f"{words(random)}. {re.findall(r'The answer is [0-9]+', prompt)[-1]}."
         return f"{styled(list(HABITS)[int(name[-1])], random)}\nThe answer is {random.randrange(1000)}."
 
     found = audit_anonymity(await run(tmp_path, script, range(150), anonymity="rewritten"))

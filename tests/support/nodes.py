@@ -89,6 +89,7 @@ def _hold(port, metrics_port, cpus):
     from ray.cluster_utils import Cluster
 
     node = {"object_store_memory": 200 * 2**20, "node_ip_address": "127.0.0.1"}
+    node["dashboard_agent_listen_port"] = 0  # Another Ray may hold the usual one.
     head = {"num_cpus": cpus, "include_dashboard": bool(port), "dashboard_port": port, **node}
     head |= {"metrics_export_port": metrics_port, "_system_config": {"metrics_report_interval_ms": 1000}}
     cluster, nodes = Cluster(initialize_head=True, head_node_args=head), []
@@ -96,7 +97,7 @@ def _hold(port, metrics_port, cpus):
         for line in sys.stdin:
             match line.split():
                 case ["add", count]:
-                    nodes.append(cluster.add_node(num_cpus=int(count), dashboard_agent_listen_port=0, **node))
+                    nodes.append(cluster.add_node(num_cpus=int(count), **node))
                     print("=", len(nodes) - 1, flush=True)
                 case ["kill", index]:
                     cluster.remove_node(nodes[int(index)], allow_graceful=False)

@@ -17,13 +17,13 @@ from moot.trainers.job import Job
 from moot.trainers.settings import Lora, SftSettings, TrainSettings
 
 
-def losses(model, name, *runs):
+def losses(model, name, *runs, rank=4):
     """The curve that SFT leaves after `runs`, each a ZeRO stage and the step to interrupt it at."""
     from moot.trainers.sft_loop import fit
     from moot.trainers.worker import Worker
 
     examples = [Example(Problem("", f"Q{n}"), "verdict", f"{CONSENSUS}: {n**n}\n\n{END}") for n in range(8)]
-    settings = SftSettings(epochs=3, batch_size=4, learning_rate=1e-3, lora=Lora(rank=4))
+    settings = SftSettings(epochs=3, batch_size=4, learning_rate=1e-3, lora=Lora(rank=rank))
     stage = Stage(f"memory://{name}")
     stage.begin({})
     taken = []
@@ -59,6 +59,9 @@ def test_a_resumed_run_repeats_an_unbroken_one(tiny_model):
     curves = json.loads(done.stdout.splitlines()[-1])
     assert curves["resumed"] == curves["unbroken"]
     assert curves["resumed under ZeRO-3"] == pytest.approx(curves["unbroken"], rel=1e-5)
+    whole = curves["all weights, unbroken"]
+    assert curves["all weights, resumed under ZeRO-3"] == pytest.approx(whole, rel=1e-4)
+    assert whole[-1] < curves["unbroken"][-1]
     # Split another way, the weights and the place in the data carry over, and only Adam starts afresh.
     assert curves["resharded"][:3] == pytest.approx(curves["unbroken"][:3], rel=1e-5)
     assert curves["resharded"][3:] != pytest.approx(curves["unbroken"][3:], rel=1e-5)
@@ -74,4 +77,7 @@ if __name__ == "__main__":
         "resharded": [(2, 2), (3, None)],
         "resumed under ZeRO-3": [(3, 2), (3, None)],
     }
-    print(json.dumps({name: losses(sys.argv[1], name, *runs[name]) for name in runs}))
+    curves = {name: losses(sys.argv[1], name, *runs[name]) for name in runs}
+    for name in ("unbroken", "resumed under ZeRO-3"):
+        curves[f"all weights, {name}"] = losses(sys.argv[1], f"full {name}", *runs[name], rank=0)
+    print(json.dumps(curves))

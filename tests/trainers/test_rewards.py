@@ -1,9 +1,12 @@
+from dataclasses import replace
 from typing import get_args
 
 import pytest
 
+from moot.agents.errors import InputError
 from moot.agents.trace_text import CONSENSUS, END, Rung, render
-from moot.trainers.rewards import right_verdict, well_formed
+from moot.cluster.recipe_files import load_recipe
+from moot.trainers.rewards import Rewards, right_verdict, right_within_limit, tags_present, well_formed
 from moot.trainers.schedules import format_weight, token_limit, warm_up_and_decay
 from moot.trainers.settings import GrpoSettings
 
@@ -14,7 +17,7 @@ VOICE = "<|Agent 1 Solution|>: The answer is 1.\n\n"
 def test_every_rung_earns_both_rewards(debate, rung):
     trace = debate()
     text = render(trace, rung)
-    assert (well_formed(text, trace.problem), right_verdict(text, trace.problem)) == (1, 1)
+    assert (well_formed(trace.problem, text), right_verdict(trace.problem, text)) == (1, 1)
 
 
 @pytest.mark.parametrize(
@@ -32,7 +35,52 @@ def test_every_rung_earns_both_rewards(debate, rung):
 )
 def test_only_a_finished_verdict_counts(debate, text, rewards):
     problem = debate().problem
-    assert (well_formed(text, problem), right_verdict(text, problem)) == rewards
+    assert (well_formed(problem, text), right_verdict(problem, text)) == rewards
+
+
+@pytest.mark.parametrize(
+    ("text", "reward"),
+    [
+        (f"{VOICE}{CONSENSUS}: 2", 1),
+        ("So 3-2 = 1, and", 1),
+        ("So 3-2 = 1", 0),
+        ("<|Agent 1 Solution|>: 10.", 0),
+    ],
+    ids=["outvoted", "in passing", "perhaps cut", "only in a tag"],
+)
+def test_the_papers_reward_takes_the_answer_anywhere(debate, text, reward):
+    assert right_within_limit(debate().problem, text) == reward
+
+
+def test_the_papers_method_is_one_setting(debate):
+    recipe, trace = load_recipe("quickstart", ["method=paper"]), debate()
+    assert recipe.sft.ladder.model_dump() == {"full": 1, "first_round": 0, "one_voice": 0, "verdict": 0}
+    assert list(Rewards.of(recipe.grpo).functions.values()) == [tags_present, right_within_limit]
+    assert [tags_present(trace.problem, render(trace, rung)) for rung in ("full", "one_voice")] == [1, 0]
+
+
+async def test_a_users_reward_is_added_and_a_missing_part_is_not_zero(debate, tmp_path, monkeypatch):
+    (tmp_path / "my_rewards.py").write_text("def mine(problem, text):\n    return problem.category\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    rewards, trace = Rewards.of(GrpoSettings(extra_rewards={"my_rewards:mine": 0.5})), debate()
+
+    async def total(value):
+        return (await rewards.score(replace(trace.problem, category=value), render(trace), 0.25)).total
+
+    assert [await total(value) for value in (4, None, float("nan"))] == [3.25, None, None]
+    with pytest.raises(InputError, match="must return a number"):
+        await total("high")
+
+
+@pytest.mark.parametrize(("reward", "message"), [("judge", "needs a judge"), ("verdit", "verdict")])
+def test_a_reward_that_cannot_work_is_refused_with_the_recipe(reward, message):
+    with pytest.raises(InputError, match=message):
+        load_recipe(None, {"grpo.reward": reward})
+
+
+def test_a_stepped_schedule_holds_each_level():
+    settings = GrpoSettings(steps=6, levels=3, first_limit=300, last_limit=100)
+    assert [token_limit(settings, step) for step in range(6)] == [300, 300, 200, 200, 100, 100]
 
 
 def test_the_schedule_runs_from_its_first_value_to_its_last():

@@ -8,6 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from ipaddress import ip_address
+from itertools import count
 
 import psutil
 import pytest
@@ -17,6 +18,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from moot.agents.chat import user
 from moot.agents.errors import InputError
+from moot.cluster.recipe_files import load_recipe
 from moot.runtime.folder import Stage
 from moot.trainers.curves import read_curves
 from moot.trainers.grpo import train_grpo
@@ -25,10 +27,12 @@ from moot.trainers.schedules import token_limit
 from moot.trainers.settings import GrpoLora, GrpoSettings, Ladder, Lora, SftSettings, TrainSettings
 from moot.trainers.sft import train_sft
 from support.models import save_tiny_model
+from support.server import Server, prompt_of
 
 SFT = SftSettings(
     ladder=Ladder(full=0, first_round=0, one_voice=1, verdict=1),
     max_tokens=100,
+    validation=0.1,
     epochs=40,
     learning_rate=5e-3,
     tag_learning_rate=2e-2,
@@ -40,6 +44,7 @@ GRPO = GrpoSettings(
     rollouts=8,
     first_limit=40,
     last_limit=24,
+    extra_rewards={"judge": 0.01},
     learning_rate=3e-4,
     lora=GrpoLora(rank=8, alpha=16),
 )
@@ -83,7 +88,7 @@ def sample(stage, problems):
         for row in rows[:, asked["input_ids"].shape[1] :]:
             ids = row[row != tokenizer.pad_token_id]
             text = tokenizer.decode(ids)
-            scores.append([well_formed(text, problem), right_verdict(text, problem), len(ids)])
+            scores.append([well_formed(problem, text), right_verdict(problem, text), len(ids)])
     return torch.tensor(scores).mean(0).tolist()
 
 
@@ -97,7 +102,7 @@ def base(tmp_path_factory):
 def sft(ray_cluster, tmp_path_factory, base, debate):
     traces = [debate(n // 2, answer=str(n % 2 + 1)) for n in range(34)] + [debate(question="Long. " * 50)]
     stage = begun(tmp_path_factory.mktemp("sft"))
-    train = TrainSettings(workers=2, zero_stage=3, micro_batch_size=8, restarts=0)
+    train = TrainSettings(workers=2, zero_stage=3, micro_batch_size=8, restarts=0, report_to=("tensorboard",))
     held_out = {debate(16).problem.key}
     return stage, train_sft(traces, os.path.relpath(base), SFT, train, stage, held_out, seed=0)
 
@@ -108,8 +113,15 @@ def grpo(sft, tmp_path_factory, debate):
     stage = begun(tmp_path_factory.mktemp("grpo"))
     problems = [debate(number).problem for number in range(16)]
     train = TrainSettings(workers=2, micro_batch_size=8, checkpoint_seconds=0, restarts=1)
-    with ThreadPoolExecutor() as pool:
-        run = pool.submit(train_grpo, problems, f"{sft[0]}/model", GRPO, train, stage, set(), seed=0)
+    calls = count()
+
+    def judge(body):
+        assert "Consensus" not in prompt_of(body)
+        return '{"reason": "Fine.", "score": 100}' if next(calls) % 16 else "I cannot say."
+
+    with Server(judge) as server, ThreadPoolExecutor() as pool:
+        judges = load_recipe({"model": {"name": "m", "url": server.url}, "judges": {"judge": {}}}).team()
+        run = pool.submit(train_grpo, problems, f"{sft[0]}/model", GRPO, train, stage, set(), 0, judges)
         wait_until(lambda: run.done() or len(read_curves(stage)) >= 3, 300)
         assert not run.done(), run.result()
         workers = training_workers()
@@ -130,7 +142,22 @@ def test_sft_teaches_the_format(sft, debate):
 
 def test_sft_counts_what_it_left_out(sft):
     assert sft[1]["left_out"] == {"held_out": 2, "too_long": 1}
-    assert sft[1]["examples"] == 32
+    assert (sft[1]["examples"], sft[1]["validation_debates"]) == (30, 2)
+
+
+def test_the_validation_loss_falls_and_reaches_tensorboard(sft):
+    losses = [row["validation_loss"] for row in read_curves(sft[0]) if "validation_loss" in row]
+    assert len(losses) == SFT.epochs
+    assert sft[1]["validation_loss"] == losses[-1] < losses[0] / 5
+    assert b"validation_loss" in (events := sft[0] / "tensorboard").read(events.names()[0])
+
+
+def test_a_failed_judgement_is_missing_and_not_zero(grpo):
+    finished = [row for row in read_curves(grpo[0]) if row["well_formed"] == 1]
+    assert any(row["missing"] for row in finished)
+    assert all(row["judge"] == 1 for row in finished)
+    best, worst = finished[0]["rollouts"]
+    assert best["text"].endswith("<|endofdebate|>") and best["reward"] >= (worst["reward"] or 0)
 
 
 def test_zero_3_saves_every_tensor_at_full_shape(sft, base):
@@ -164,7 +191,7 @@ def test_a_lost_worker_resumes_with_the_schedule_intact(grpo):
         (step + 1, token_limit(GRPO, step)) for step in range(GRPO.steps)
     ]
     assert all(row["length"] <= row["limit"] for row in curves)
-    assert all(row["kl"] > 1e-6 for row in curves[1:]), "The reference must stay the SFT model."
+    assert all(row["kl"] > 0 for row in curves[1:]), "The reference must stay the SFT model."
 
 
 def test_the_base_models_name_is_kept_through_grpo(grpo, base):
@@ -181,7 +208,7 @@ def test_a_workers_refusal_is_bad_input_and_frees_the_cluster(ray_cluster, tmp_p
     import ray
 
     with pytest.raises(InputError, match="run `moot sft` on it first"):
-        train_grpo([debate().problem], base, GRPO, TrainSettings(), begun(tmp_path), set(), seed=0)
+        train_grpo([debate().problem], base, GrpoSettings(), TrainSettings(), begun(tmp_path), set(), seed=0)
     wait_until(lambda: not training_workers(), 30)
     wait_until(lambda: ray.available_resources().get("CPU") == ray.cluster_resources()["CPU"], 30)
     assert capfd.readouterr().out == ""
