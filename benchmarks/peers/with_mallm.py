@@ -7,7 +7,7 @@ from unittest.mock import MagicMock
 
 from classic import read_job, write_replies
 
-# MALLM loads summarisers, embedders and metrics that this protocol never calls. Leaving them out only saves it time.
+# MALLM loads models and metrics that this protocol never calls. Leaving them out only saves it time.
 for unused in (
     "contextplus",
     "sentence_transformers",

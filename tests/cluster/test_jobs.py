@@ -89,7 +89,7 @@ def test_every_stage_runs_as_a_job_with_its_own_runtime_env(nodes, tmp_path):
     assert again.stdout.endswith(f"serve {run}\n")
     assert all(line in job.stdout for line in again.stdout.splitlines()[:5])
     assert (variant.returncode, (tmp_path / "variant/sft").exists()) == (0, False)
-    assert (refused.returncode, "sft.epochs was 30 and is now 1" in refused.stderr) == (2, True)
+    assert (refused.returncode, "sft.epochs was 60 and is now 1" in refused.stderr) == (2, True)
 
 
 def test_a_job_is_refused_an_out_or_a_file_that_ray_would_lose(nodes, tmp_path):
