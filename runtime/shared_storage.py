@@ -37,11 +37,11 @@ def check_shared(run: Folder) -> None:
     """Have every node of the user's cluster look for the run. A private Ray has only this machine."""
     if not run.is_local or "RAY_ADDRESS" not in os.environ:
         return
+    marker, here = Path(run.path, "run.json"), Path.cwd()
     with ray_session():
         import ray
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-        marker, here = Path(run.path, "run.json"), Path.cwd()
         look = ray.remote(num_cpus=0)(lambda: marker.is_file())
         nodes = [node for node in ray.nodes() if node["Alive"]]
         places = [NodeAffinitySchedulingStrategy(node["NodeID"], soft=True) for node in nodes]
