@@ -14,31 +14,40 @@ from ..runtime.folder import Folder
 from ..runtime.model_files import local_model
 from ..runtime.model_settings import ModelSettings
 from ..runtime.progress import console
+from ..runtime.team import Team
 from ..runtime.vector_files import load_vectors
-from .serve_api import key_digest
+from .serve_api import MODEL
+from .serve_controls import Controls
+from .serve_keys import Keys
 from .serve_settings import ServeSettings
 
 
-def build(model: ModelSettings, vectors: Folder | None, settings: ServeSettings, name: str = "moot") -> Any:
+def build(
+    model: ModelSettings, vectors: Folder | None, settings: ServeSettings, team: Team | None = None
+) -> Any:
     """The Serve application, once the key, the model and the vectors are known to be good."""
     if model.url:
         raise InputError("Moot serves a model that it loads itself: remove model.url.")
-    key = _key(settings)
+    keys = _keys(settings)
     path = local_model(model.name)
     loaded = load_vectors(vectors, path) if vectors else {}
-    console.print(f"Loading {model.name} (steering: {', '.join(loaded) or 'none'})")
+    state = Folder(settings.state) if settings.state else None
+    names = Controls(loaded, state, path).read().vectors
+    console.print(f"Loading {model.name} (steering: {', '.join(names) or 'none'})")
 
     # Ray reads its settings on import, which therefore has to wait for the session.
     from .serve_replica import application
 
-    return application(name, model, loaded, settings, key)
+    return application(model, loaded, state, settings, keys, team if settings.debate else None)
 
 
-def serve(model: ModelSettings, vectors: Folder | None, settings: ServeSettings, name: str = "moot") -> None:
-    """Serve the model as `name` until interrupted. Call this inside a Ray session."""
-    _key(settings)
+def serve(
+    model: ModelSettings, vectors: Folder | None, settings: ServeSettings, team: Team | None = None
+) -> None:
+    """Serve the model, and `team`'s debate beside it, until interrupted. Call this inside a Ray session."""
+    _keys(settings)
     _check_address(settings)
-    app = build(model, vectors, settings, name)
+    app = build(model, vectors, settings, team)
 
     from ray import serve as ray_serve
 
@@ -56,7 +65,7 @@ def serve(model: ModelSettings, vectors: Folder | None, settings: ServeSettings,
             applications = ray_serve.status().applications.values()
             reports = [part.message for each in applications for part in each.deployments.values()]
             raise _cause("\n".join([str(error), *reports])) from error
-        console.print(f"Serving '{name}' at {settings.base_url}")
+        console.print(f"Serving '{MODEL}' at {settings.base_url}, with a playground at {settings.origin}")
         with suppress(KeyboardInterrupt):
             threading.Event().wait()
     finally:
@@ -64,12 +73,13 @@ def serve(model: ModelSettings, vectors: Folder | None, settings: ServeSettings,
             ray_serve.shutdown()
 
 
-def _key(settings: ServeSettings) -> bytes | None:
-    if key := os.environ.get(settings.api_key_env):
-        return key_digest(key)
-    if not settings.is_loopback:
+def _keys(settings: ServeSettings) -> Keys:
+    client, admin = os.environ.get(settings.api_key_env), os.environ.get(settings.admin_key_env)
+    if not client and not settings.is_loopback:
         raise InputError(f"Serving on {settings.host} needs an API key: set {settings.api_key_env}.")
-    return None
+    if admin and admin == client:
+        raise InputError(f"{settings.admin_key_env} is the clients' key too, so they could undo any lock.")
+    return Keys.of(client, admin)
 
 
 def _check_address(settings: ServeSettings) -> None:

@@ -1,46 +1,42 @@
 """The endpoint's routes, key and limits, as an ASGI app over any engine. It knows nothing of Ray."""
 
-import hashlib
-import hmac
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request as HttpRequest
-from starlette.responses import JSONResponse
+from starlette.responses import FileResponse, JSONResponse
 from starlette.routing import Route
 
-from ..agents.errors import suggest
 from ..runtime.engine import Engine, Request
-from ..runtime.steering import Steering, Vector
-from .serve_protocol import ApiError, Body, ChatBody, CompletionBody
+from .serve_controls import Controls
+from .serve_keys import Keys
+from .serve_protocol import ApiError, Body, ChatBody, CompletionBody, DefaultBody
 from .serve_replies import Completion
 from .serve_settings import ServeSettings
 
-
-def key_digest(key: str) -> bytes:
-    """Replicas get only this, because Ray stores a deployment's arguments."""
-    return hashlib.sha256(key.encode()).digest()
+MODEL, DEBATE = "moot", "moot-debate"
+_PLAYGROUND = Path(__file__).with_name("templates") / "playground.html"
 
 
 @dataclass
 class Endpoint:
-    name: str
     engine: Engine
     tokenizer: Any
-    vectors: Mapping[str, Vector]
+    controls: Controls
     settings: ServeSettings
-    key: bytes | None = None
-    """The `key_digest` of the API key, if clients need one."""
+    keys: Keys
+    debate: Engine | None = None
     created: int = field(default_factory=lambda: int(time.time()))
 
     def app(self) -> Starlette:
-        def route(method: str, path: str, answer: Any) -> Route:
+        def route(method: str, path: str, answer: Any, admin: bool = False) -> Route:
             async def authorized(http: HttpRequest) -> Any:
-                self._authorize(http)
+                self.keys.check(http.headers.get("authorization", ""), admin)
                 return await answer(http)
 
             return Route(path, authorized, methods=[method])
@@ -51,34 +47,62 @@ class Endpoint:
             route("GET", "/v1/models", self.list_models),
             route("GET", "/v1/models/{model:path}", self.show_model),
             route("GET", "/v1/steering", self.list_vectors),
+            route("PUT", "/v1/steering/{name}", self.upload_vector, admin=True),
+            route("DELETE", "/v1/steering/{name}", self.delete_vector, admin=True),
+            route("PUT", "/v1/steering/{name}/default", self.set_default, admin=True),
+            Route("/", lambda _: FileResponse(_PLAYGROUND)),
         ]
         return Starlette(routes=routes, exception_handlers={ApiError: _refuse, HTTPException: _refuse})
 
     async def chat(self, http: HttpRequest) -> Completion:
         body = ChatBody.parse(await self._read(http))
+        if self.debate and body.model == DEBATE:
+            return self._debate(self.debate, body)
         messages = [message.plain() for message in body.messages]
-        return self._completion(body, [replace(self._request(body, 1), messages=messages)])
+        return self._completion(body, [replace(await self._request(body, 1), messages=messages)])
 
     async def complete(self, http: HttpRequest) -> Completion:
         body = CompletionBody.parse(await self._read(http))
-        request = self._request(body, len(body.prompt))
+        request = await self._request(body, len(body.prompt))
         prompts = [self.tokenizer.encode(p) if isinstance(p, str) else p for p in body.prompt]
         return self._completion(body, [replace(request, token_ids=prompt) for prompt in prompts])
 
     async def list_models(self, _: HttpRequest) -> JSONResponse:
-        return JSONResponse({"object": "list", "data": [self._model(self.name)]})
+        return JSONResponse({"object": "list", "data": list(map(self._model, self._names))})
 
     async def show_model(self, http: HttpRequest) -> JSONResponse:
         return JSONResponse(self._model(http.path_params["model"]))
 
     async def list_vectors(self, _: HttpRequest) -> JSONResponse:
-        vectors = [{"name": name, "layer": vector.layer} for name, vector in self.vectors.items()]
+        dials = await self.controls.current()
+        vectors = [
+            {
+                "name": name,
+                "layer": v.layer,
+                "default": dials.defaults.get(name, 0),
+                "locked": name in dials.locked,
+            }
+            for name, v in dials.vectors.items()
+        ]
         return JSONResponse({"object": "list", "data": vectors, "max_strength": self.settings.max_strength})
 
-    def _authorize(self, http: HttpRequest) -> None:
-        scheme, _, key = http.headers.get("authorization", "").partition(" ")
-        if self.key and not (scheme.lower() == "bearer" and hmac.compare_digest(key_digest(key), self.key)):
-            raise ApiError(401, "The API key is missing or wrong.", code="invalid_api_key")
+    async def upload_vector(self, http: HttpRequest) -> JSONResponse:
+        await self.controls.upload(http.path_params["name"], await self._read(http))
+        return await self.list_vectors(http)
+
+    async def delete_vector(self, http: HttpRequest) -> JSONResponse:
+        await self.controls.delete(http.path_params["name"])
+        return await self.list_vectors(http)
+
+    async def set_default(self, http: HttpRequest) -> JSONResponse:
+        body = DefaultBody.parse(await self._read(http))
+        self._check_strengths([body.strength])
+        await self.controls.set_default(http.path_params["name"], body.strength, body.locked)
+        return await self.list_vectors(http)
+
+    @property
+    def _names(self) -> list[str]:
+        return [MODEL, DEBATE] if self.debate else [MODEL]
 
     async def _read(self, http: HttpRequest) -> bytes:
         data, limit = bytearray(), self.settings.max_body_bytes
@@ -89,13 +113,16 @@ class Endpoint:
         return bytes(data)
 
     def _model(self, name: str) -> dict[str, Any]:
-        if name != self.name:
-            raise ApiError(404, f"This server's only model is '{self.name}'.", "model", "model_not_found")
+        if name not in self._names:
+            known = " and ".join(f"'{each}'" for each in self._names)
+            raise ApiError(404, f"This server has only {known}.", "model", "model_not_found")
         return {"id": name, "object": "model", "created": self.created, "owned_by": "moot"}
 
-    def _request(self, body: Body, prompts: int) -> Request:
+    async def _request(self, body: Body, prompts: int) -> Request:
         """The body's settings, within the server's limits and with no prompt yet."""
-        self._model(body.model)
+        if self._model(body.model)["id"] == DEBATE:
+            raise ApiError(400, f"'{DEBATE}' answers only chat completions.", "model")
+        self._check_strengths(body.steering.values())
         limits = self.settings
         if body.n * prompts > limits.max_choices:
             raise ApiError(400, f"A request may ask for at most {limits.max_choices} choices.", "n")
@@ -107,19 +134,21 @@ class Endpoint:
             temperature=body.temperature,
             top_p=body.top_p,
             stop=body.stop,
-            steering=self._steering(body.steering),
+            steering=(await self.controls.current()).steering(body.steering, body.steering_tokens == "all"),
         )
 
-    def _steering(self, strengths: Mapping[str, float]) -> Steering | None:
+    def _check_strengths(self, strengths: Iterable[float]) -> None:
         limit = self.settings.max_strength
-        for name, strength in strengths.items():
-            if name not in self.vectors:
-                hint = suggest(name[:80], self.vectors) if self.vectors else "This server has none."
-                raise ApiError(400, f"There is no steering vector '{name:.80}'. {hint}", "steering")
-            if abs(strength) > limit:
-                raise ApiError(400, f"A strength must lie between -{limit:g} and {limit:g}.", "steering")
-        active = tuple((self.vectors[name], value) for name, value in sorted(strengths.items()) if value)
-        return Steering(active) if active else None
+        if any(abs(strength) > limit for strength in strengths):
+            raise ApiError(400, f"A strength must lie between -{limit:g} and {limit:g}.", "steering")
+
+    def _debate(self, debate: Engine, body: ChatBody) -> Completion:
+        taken = {"model", "messages", "stream", "stream_options", "user"}
+        if extra := min(body.model_fields_set - taken, default=None):
+            raise ApiError(400, f"'{DEBATE}' samples as its recipe says, and takes no '{extra}'.", extra)
+        if [message.role for message in body.messages] != ["user"]:
+            raise ApiError(400, f"'{DEBATE}' takes one user message, which is the question.", "messages")
+        return Completion(debate, body, [Request([body.messages[0].plain()])])
 
     def _completion(self, body: ChatBody | CompletionBody, prompts: Sequence[Request]) -> Completion:
         # One seed for all the choices would make them all the same.

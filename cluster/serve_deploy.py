@@ -10,5 +10,5 @@ from .serve_target import resolve
 
 def app(args: dict[str, Any]) -> Application:
     """`target` and `set` are as for `moot serve`. Serve chooses the address, so an API key is required."""
-    model, vectors, settings = resolve(args["target"], args.get("set", ()))
-    return build(model, vectors, settings.model_copy(update={"host": "0.0.0.0"}))
+    model, vectors, settings, team = resolve(args["target"], args.get("set", ()))
+    return build(model, vectors, settings.model_copy(update={"host": "0.0.0.0"}), team)

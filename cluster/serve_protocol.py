@@ -48,7 +48,25 @@ def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
-class Body(_Wire):
+class _Parsed(_Wire):
+    @classmethod
+    def parse(cls, data: bytes) -> Self:
+        try:
+            return cls.model_validate_json(data)
+        except ValidationError as invalid:
+            error = invalid.errors()[0]
+        param = ".".join(map(str, error["loc"])) or None
+        if error["type"] == "extra_forbidden":
+            raise ApiError(400, f"The parameter '{param}' is not supported.", param, "unsupported_parameter")
+        raise ApiError(400, f"{param or 'The body'}: {error['msg'].removeprefix('Value error, ')}.", param)
+
+
+class DefaultBody(_Parsed):
+    strength: float
+    locked: bool = False
+
+
+class Body(_Parsed):
     """What chat and plain completions share. A subclass adds its prompt and the shape of a choice."""
 
     ID_PREFIX: ClassVar[str]
@@ -68,17 +86,7 @@ class Body(_Wire):
     stream_options: StreamOptions = StreamOptions()
     user: str = ""
     steering: dict[str, float] = {}
-
-    @classmethod
-    def parse(cls, data: bytes) -> Self:
-        try:
-            return cls.model_validate_json(data)
-        except ValidationError as invalid:
-            error = invalid.errors()[0]
-        param = ".".join(map(str, error["loc"])) or None
-        if error["type"] == "extra_forbidden":
-            raise ApiError(400, f"The parameter '{param}' is not supported.", param, "unsupported_parameter")
-        raise ApiError(400, f"{param or 'The body'}: {error['msg'].removeprefix('Value error, ')}.", param)
+    steering_tokens: Literal["generated", "all"] = "generated"
 
 
 def _joined(content: Any) -> Any:

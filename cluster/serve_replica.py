@@ -9,30 +9,49 @@ from ray import serve
 from ray.serve import Application
 from starlette.applications import Starlette
 
+from ..agents.chat import Reply
+from ..runtime.actors import result
+from ..runtime.engine import OnText, Request
 from ..runtime.engines import open_engine
+from ..runtime.folder import Folder
 from ..runtime.model_files import local_model
 from ..runtime.model_settings import ModelSettings
-from ..runtime.ray_session import cluster_has_gpu
+from ..runtime.progress import console
+from ..runtime.ray_session import cluster_has_gpu, node_cpus
 from ..runtime.steering import Vector
+from ..runtime.team import Team
 from .serve_api import Endpoint
+from .serve_controls import Controls
+from .serve_debate import DebateEngine
+from .serve_keys import Keys
 from .serve_settings import ServeSettings
+
+_LIFETIME: dict[str, Any] = {
+    "max_constructor_retry_count": 1,  # A model that fails to load will fail again.
+    "graceful_shutdown_wait_loop_s": 0.2,
+    "graceful_shutdown_timeout_s": 5,
+}
 
 
 class Replica:
     async def __init__(  # pyright: ignore[reportGeneralTypeIssues]  Serve awaits a constructor.
         self,
-        name: str,
         model: ModelSettings,
         vectors: Mapping[str, Vector],
+        state: Folder | None,
         settings: ServeSettings,
-        key: bytes | None,
+        keys: Keys,
+        debaters: Any,
     ) -> None:
         from transformers import AutoTokenizer
 
         _stay_on_loopback()
-        self.engine = await open_engine(model, steerable=bool(vectors))
-        tokenizer = AutoTokenizer.from_pretrained(local_model(model.name))
-        self.endpoint = Endpoint(name, self.engine, tokenizer, vectors, settings, key)
+        controls = Controls(vectors, state, path := local_model(model.name))
+        self.engine = await open_engine(model, steerable=bool(keys.admin or controls.read().vectors))
+        debate = debaters and _RemoteDebate(debaters)
+        self.endpoint = Endpoint(
+            self.engine, AutoTokenizer.from_pretrained(path), controls, settings, keys, debate
+        )
 
     def __serve_build_asgi_app__(self) -> Starlette:
         return self.endpoint.app()
@@ -47,6 +66,34 @@ class Replica:
             await self.engine.close()
 
 
+class Debaters:
+    """Apart from the replicas, so that the debate's models take memory only while it is in use."""
+
+    def __init__(self, team: Team) -> None:
+        _stay_on_loopback()
+        self.debate = DebateEngine(team)
+
+    async def generate(self, request: Request) -> Reply:
+        return await self.debate.generate(request)
+
+    async def __del__(self) -> None:
+        await self.debate.close()
+
+
+class _RemoteDebate:
+    def __init__(self, debaters: Any) -> None:
+        self._debaters = debaters
+
+    async def generate(self, request: Request, on_text: OnText | None = None) -> Reply:
+        reply = await result(self._debaters.generate.remote(request))
+        if on_text:
+            on_text(reply.text)
+        return reply
+
+    async def close(self) -> None:
+        pass
+
+
 def _stay_on_loopback() -> None:
     """Serve gives a built replica a gRPC port on every interface, and has no setting to narrow that."""
     from ray.serve._private import replica
@@ -59,25 +106,54 @@ def _stay_on_loopback() -> None:
 
 
 def application(
-    name: str, model: ModelSettings, vectors: Mapping[str, Vector], settings: ServeSettings, key: bytes | None
+    model: ModelSettings,
+    vectors: Mapping[str, Vector],
+    state: Folder | None,
+    settings: ServeSettings,
+    keys: Keys,
+    team: Team | None,
 ) -> Application:
-    gpu = cluster_has_gpu()
+    gpu, bounds = cluster_has_gpu(), settings.replicas
+    slots = model.slots(model.engine_kind(gpu))
+    # Ray gives torch as many threads as the actor has CPUs.
+    share = {"num_cpus": 0, "num_gpus": _gpus(model)} if gpu else {"num_cpus": max(node_cpus()) // bounds.max}
+    size: dict[str, Any] = {"num_replicas": bounds.min}
+    if bounds.max > bounds.min:
+        scaling = {
+            "min_replicas": bounds.min,
+            "max_replicas": bounds.max,
+            "target_ongoing_requests": slots / 2,
+        }
+        size = {"autoscaling_config": scaling}
     deployment = serve.deployment(
         serve.ingress()(Replica),
-        num_replicas=settings.replicas,
-        ray_actor_options=_resources(model, settings.replicas, gpu),
-        max_ongoing_requests=model.slots(model.engine_kind(gpu)),
+        ray_actor_options=share,
+        max_ongoing_requests=slots,
         max_queued_requests=settings.max_queued,
-        max_constructor_retry_count=1,  # A model that fails to load will fail again.
-        graceful_shutdown_wait_loop_s=0.2,
-        graceful_shutdown_timeout_s=5,
+        **size,
+        **_LIFETIME,
     )
-    return deployment.bind(name, model, vectors, settings, key)
+    debaters = team and _debaters(team, settings, gpu, _gpus(model) * bounds.max)
+    return deployment.bind(model, vectors, state, settings, keys, debaters)
 
 
-def _resources(model: ModelSettings, replicas: int, gpu: bool) -> dict[str, Any]:
-    if gpu:
-        return {"num_cpus": 0, "num_gpus": model.tensor_parallel * model.gpu_share}
-    # Ray gives torch as many threads as the actor has CPUs.
-    cores = max(node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"])
-    return {"num_cpus": cores // replicas}
+def _debaters(team: Team, settings: ServeSettings, gpu: bool, gpus_taken: float) -> Any:
+    embedded = {seat.model.key: seat.model for seat in team.speakers if not seat.model.url}
+    gpus = gpu * max(map(_gpus, embedded.values()), default=0)
+    if gpus and (len(embedded) > 1 or gpus_taken + gpus > ray.cluster_resources()["GPU"]):
+        console.print(
+            "The explicit debate is not served: it needs a spare GPU, and all but one model behind URLs."
+        )
+        return None
+    threads = {"env_vars": {"OMP_NUM_THREADS": str(int(min(node_cpus())) or 1)}}
+    return serve.deployment(
+        Debaters,
+        ray_actor_options={"num_cpus": 0, "num_gpus": gpus, "runtime_env": threads},
+        autoscaling_config={"min_replicas": 0, "max_replicas": 1},
+        max_ongoing_requests=settings.max_queued,
+        **_LIFETIME,
+    ).bind(team)
+
+
+def _gpus(model: ModelSettings) -> float:
+    return model.tensor_parallel * model.gpu_share

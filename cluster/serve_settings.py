@@ -5,6 +5,7 @@ from ipaddress import ip_address
 from pydantic import Field
 
 from ..agents.settings import Settings
+from ..runtime.model_settings import PoolSettings
 
 
 class ServeSettings(Settings):
@@ -12,10 +13,16 @@ class ServeSettings(Settings):
     """The address to listen on. Any but loopback needs an API key."""
     port: int = Field(default=8000, ge=1, le=65535)
     """The port to listen on."""
-    replicas: int = Field(default=1, ge=1)
-    """Loaded copies of the model."""
+    replicas: PoolSettings = PoolSettings()
+    """Loaded copies of the model: a number, or `{min, max}` to follow the load."""
     api_key_env: str = "MOOT_API_KEY"
     """The environment variable that holds the key which clients must send."""
+    admin_key_env: str = "MOOT_ADMIN_KEY"
+    """The variable that holds the key for changing vectors and defaults. Unset, nothing can be changed."""
+    state: str | None = None
+    """The folder that keeps those changes. The default is `serve/` in the run."""
+    debate: bool = True
+    """Also serve the explicit debate, whose models load when it is first asked for."""
     max_tokens: int = Field(default=4096, ge=1)
     """The most tokens in one reply, and the default for a chat request that sets no limit."""
     max_choices: int = Field(default=16, ge=1)
@@ -35,6 +42,10 @@ class ServeSettings(Settings):
             return self.host == "localhost"
 
     @property
-    def base_url(self) -> str:
+    def origin(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
-        return f"http://{host}:{self.port}/v1"
+        return f"http://{host}:{self.port}"
+
+    @property
+    def base_url(self) -> str:
+        return f"{self.origin}/v1"

@@ -1,25 +1,42 @@
 """What `moot serve TARGET` serves."""
 
 from collections.abc import Sequence
+from typing import Any
 
+from ..agents.errors import InputError
 from ..runtime.folder import Folder, Stage
 from ..runtime.model_settings import ModelSettings
+from ..runtime.progress import console
 from ..runtime.run import Run
+from ..runtime.team import Team
 from .recipe_files import load_recipe
 from .serve_settings import ServeSettings
 
 
-def resolve(target: str, overrides: Sequence[str]) -> tuple[ModelSettings, Folder | None, ServeSettings]:
-    """A run's most trained model with its vectors, or a model folder or hub name with none."""
+def resolve(
+    target: str, overrides: Sequence[str]
+) -> tuple[ModelSettings, Folder | None, ServeSettings, Team | None]:
+    """A run's most trained model with its vectors and its team, or a plain model with the default team."""
     run = Run(target)
     if not run.exists("run.json"):
-        recipe = load_recipe(None, overrides)
-        return recipe.model.embedded(run.url if run.exists("config.json") else target), None, recipe.serve
-    # Only these sections: the others may name a user's modules, which serving does not need.
+        recipe = load_recipe({"debate": {"examples": 0}}, overrides)
+        model = recipe.model.embedded(run.url if run.exists("config.json") else target)
+        return model, None, recipe.serve, recipe.model_copy(update={"model": model}).team()
+    # Only these sections: the others may name a user's modules, which the trained model does not need.
     stored = run.read_json("recipe.json") if run.exists("recipe.json") else {}
     recipe = load_recipe({name: stored[name] for name in ("model", "serve") if name in stored}, overrides)
     trained = _if_finished(run, "grpo") or run.finished("sft")
-    return recipe.model.embedded(f"{trained}/model"), _if_finished(run, "vectors"), recipe.serve
+    settings = recipe.serve.model_copy(update={"state": recipe.serve.state or f"{run}/serve"})
+    team = _team(stored, overrides) if settings.debate and stored else None
+    return recipe.model.embedded(f"{trained}/model"), _if_finished(run, "vectors"), settings, team
+
+
+def _team(stored: dict[str, Any], overrides: Sequence[str]) -> Team | None:
+    try:
+        return load_recipe(stored, overrides).team()
+    except InputError as error:
+        console.print(f"The explicit debate is not served. {error}")
+        return None
 
 
 def _if_finished(run: Run, name: str) -> Stage | None:

@@ -22,10 +22,12 @@ class Steering:
     """Vectors with their strengths, for one request."""
 
     strengths: tuple[tuple[Vector, float], ...]
+    all_tokens: bool = False
+    """Steer the prompt too, and not only what is generated."""
 
     def first_position(self, prompt_tokens: int) -> int:
         """The last prompt token is steered too, because its state chooses the first generated one."""
-        return prompt_tokens - 1
+        return 0 if self.all_tokens else prompt_tokens - 1
 
     @cached_property
     def shifts(self) -> dict[int, NDArray[np.float32]]:

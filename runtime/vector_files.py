@@ -23,38 +23,36 @@ def save_vector(folder: Folder, vector: Vector, base_model: str) -> None:
 
 def load_vectors(folder: Folder, model_path: str) -> dict[str, Vector]:
     """A folder's vectors by name, refused unless each one fits the model in the local folder `model_path`."""
-    config = json.loads(Path(model_path, "config.json").read_bytes())
-    base = config.get("moot_base_model") or model_path
-    sizes = config.get("text_config", config)
-    width, depth = sizes["hidden_size"], sizes["num_hidden_layers"]
-    vectors = {}
-    for file in folder.names():
-        if not file.endswith(_SUFFIX):
-            continue
-        vector, made_for = _read(folder, file)
-        if _identity(made_for) not in (_identity(base), _identity(model_path)):
-            raise InputError(f"{folder}/{file} was made for {made_for}, not for {_identity(base)}.")
-        if vector.values.shape != (width,) or not 0 <= vector.layer < depth:
-            raise InputError(
-                f"{folder}/{file} holds {vector.values.size} values for layer {vector.layer}, and the model "
-                f"has {depth} layers of {width}."
-            )
-        vectors[vector.name] = vector
-    return vectors
+    files = {file.removesuffix(_SUFFIX): file for file in folder.names() if file.endswith(_SUFFIX)}
+    return {
+        name: parse_vector(name, folder.read(file), model_path, f"{folder}/{file}")
+        for name, file in files.items()
+    }
 
 
-def _read(folder: Folder, file: str) -> tuple[Vector, str]:
-    data = folder.read(file)
+def parse_vector(name: str, data: bytes, model_path: str, source: str) -> Vector:
+    """The vector in a file's bytes, if it fits the model. `source` names the file in an error."""
     try:
         values = load(data)["vector"].astype(np.float32)
         # safetensors reads metadata only from a path, and this file may be in an object store.
         metadata = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])["__metadata__"]
-        layer, base = int(metadata["layer"]), metadata["base_model"]
-    except (SafetensorError, KeyError, ValueError):
-        raise InputError(f"{folder}/{file} is damaged, or is not a steering vector.") from None
+        layer, made_for = int(metadata["layer"]), _identity(metadata["base_model"])
+    except (SafetensorError, KeyError, ValueError, TypeError, OSError):
+        raise InputError(f"{source} is damaged, or is not a steering vector.") from None
     if not np.isfinite(values).all():
-        raise InputError(f"{folder}/{file} holds values that are not finite.")
-    return Vector(file.removesuffix(_SUFFIX), layer, values), base
+        raise InputError(f"{source} holds values that are not finite.")
+    config = json.loads(Path(model_path, "config.json").read_bytes())
+    base = _identity(config.get("moot_base_model") or model_path)
+    if made_for not in (base, _identity(model_path)):
+        raise InputError(f"{source} was made for {made_for}, not for {base}.")
+    sizes = config.get("text_config", config)
+    width, depth = sizes["hidden_size"], sizes["num_hidden_layers"]
+    if values.shape != (width,) or not 0 <= layer < depth:
+        raise InputError(
+            f"{source} holds {values.size} values for layer {layer}, "
+            f"and the model has {depth} layers of {width}."
+        )
+    return Vector(name, layer, values)
 
 
 def _identity(model: str) -> str:

@@ -35,7 +35,7 @@ def test_the_jobs_command_is_valid_and_can_use_every_worker():
 def test_the_service_names_a_builder_that_demands_a_key(tiny_model, monkeypatch):
     config = yaml.safe_load(read("rayservice.yaml")["spec"]["serveConfigV2"])
     (application,) = ServeDeploySchema.model_validate(config).applications
-    assert load_recipe(None, application.args["set"]).serve.replicas == 2
+    assert load_recipe(None, application.args["set"]).serve.replicas.min == 2
     monkeypatch.delenv("MOOT_API_KEY", raising=False)
     with pytest.raises(InputError, match="MOOT_API_KEY"):
         resolve_name(application.import_path)({"target": tiny_model})

@@ -4,6 +4,7 @@ import socket
 
 import pytest
 
+from moot.agents.chat import user
 from moot.agents.errors import InputError
 from moot.cluster.serve import serve
 from moot.cluster.serve_settings import ServeSettings
@@ -19,6 +20,17 @@ class TestEndpoint(EndpointChecks):
     def server(cls, tmp_path_factory):
         with serving(tmp_path_factory.mktemp("served"), "transformers") as server:
             yield server
+
+    async def test_the_explicit_debate_is_a_second_model(self, server):
+        async with server.client() as client:
+            assert [model.id async for model in client.models.list()] == ["moot", "moot-debate"]
+            reply = await client.chat.completions.create(model="moot-debate", messages=[user("2+3?")])
+        assert "Agent 3, round 2" in reply.choices[0].message.content
+        assert reply.usage.completion_tokens == 12
+
+    # These two come last: the first must see the debate's process, and the second stops the server.
+    test_nothing_listens_beyond_loopback = EndpointChecks.test_nothing_listens_beyond_loopback
+    test_ctrl_c_leaves_no_process = EndpointChecks.test_ctrl_c_leaves_no_process
 
 
 def test_a_busy_port_is_bad_input(tiny_model):

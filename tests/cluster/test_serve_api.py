@@ -10,7 +10,9 @@ from openai.types import Completion
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
 from moot.agents.chat import Reply, user
-from moot.cluster.serve_api import Endpoint, key_digest
+from moot.cluster.serve_api import Endpoint
+from moot.cluster.serve_controls import Controls
+from moot.cluster.serve_keys import Keys
 from moot.cluster.serve_settings import ServeSettings
 from moot.runtime.steering import Vector
 from support.models import tiny_tokenizer
@@ -50,7 +52,9 @@ def engine():
 async def http(engine):
     vectors = {"agent_2": Vector("agent_2", 1, np.ones(4, np.float32))}
     settings = ServeSettings(max_tokens=100, max_body_bytes=2000)
-    app = Endpoint("moot", engine, tiny_tokenizer(), vectors, settings, key_digest("secret")).app()
+    app = Endpoint(
+        engine, tiny_tokenizer(), Controls(vectors, None, ""), settings, Keys.of("secret", None)
+    ).app()
     options = {"base_url": "http://127.0.0.1/v1", "headers": {"Authorization": "Bearer secret"}}
     async with httpx2.AsyncClient(transport=httpx2.ASGITransport(app), **options) as http:
         yield http
@@ -117,7 +121,7 @@ async def test_parameters_that_ask_for_nothing_are_accepted(client, engine):
 @pytest.mark.parametrize(
     ("fields", "status", "message"),
     [
-        ({"model": "other"}, 404, "only model is 'moot'"),
+        ({"model": "other"}, 404, "only 'moot'"),
         ({"tools": []}, 400, "'tools' is not supported"),
         ({"logprobs": True}, 400, "'logprobs' is not supported"),
         ({"presence_penalty": 1}, 400, "'presence_penalty' is not supported"),
@@ -156,7 +160,9 @@ async def test_a_failure_is_an_error_even_in_the_middle_of_a_stream(client, engi
 async def test_the_listings(client, http):
     assert [model.id async for model in client.models.list()] == ["moot"]
     assert (await client.models.retrieve("moot")).id == "moot"
-    assert (await http.get("/steering")).json()["data"] == [{"name": "agent_2", "layer": 1}]
+    assert (await http.get("/steering")).json()["data"] == [
+        {"name": "agent_2", "layer": 1, "default": 0, "locked": False}
+    ]
     assert (await http.get("/embeddings")).json()["error"]["message"] == "Not Found"
 
 

@@ -6,21 +6,26 @@ import signal
 import subprocess
 import time
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from ipaddress import ip_address
+from pathlib import Path
 
+import httpx2
 import numpy as np
 import openai
 import psutil
 import pytest
 
 from moot.agents.chat import user
+from moot.runtime.folder import Folder
 from moot.runtime.run import Run
 from moot.runtime.steering import Vector
-from moot.runtime.vector_files import save_vector
+from moot.runtime.vector_files import load_vectors, save_vector
 from support.debates import MOOT
 from support.models import save_tiny_model
 from support.nodes import free_port
+
+ADMIN = {"Authorization": "Bearer admin"}
 
 
 @contextmanager
@@ -48,6 +53,8 @@ def background(command, log, ready, **variables):
 class Server:
     process: psutil.Popen
     url: str
+    folder: Path
+    model: str
 
     def client(self):
         return openai.AsyncOpenAI(base_url=self.url, api_key="none", max_retries=0, timeout=60)
@@ -75,6 +82,8 @@ def serving(folder, engine):
     model = save_tiny_model(folder / "run/sft/model", max_position_embeddings=32768, tie_word_embeddings=True)
     values = np.random.default_rng(0).normal(0, 1, 64).astype(np.float32)
     save_vector(run.stage("vectors"), Vector("agent_1", 0, values), model)
+    recipe = {"model": {"name": model}, "debate": {"examples": 0, "sampling": {"max_tokens": 2}}}
+    run.write_json("recipe.json", recipe)
     port = free_port()
     url = f"http://127.0.0.1:{port}/v1"
     command = [
@@ -85,8 +94,8 @@ def serving(folder, engine):
         f"--set=model.engine={engine}",
         "--set=serve.max_tokens=30000",
     ]
-    with background(command, folder / "log", url) as process:
-        yield Server(process, url)
+    with background(command, folder / "log", url, MOOT_ADMIN_KEY="admin") as process:
+        yield Server(process, url, folder, model)
 
 
 def ask(client, content="Hello", max_tokens=8, **options):
@@ -110,6 +119,22 @@ class EndpointChecks:
             assert await streamed_text(stream) == up
         assert plain == again
         assert len({plain, up, down}) == 3
+
+    async def test_a_vector_replaced_under_its_name_takes_effect_at_once(self, server):
+        async def reply(client, name, strength):
+            return (await ask(client, extra_body={"steering": {name: strength}})).choices[0].message.content
+
+        first = load_vectors(Folder(server.folder / "run/vectors"), server.model)["agent_1"]
+        async with server.client() as client, httpx2.AsyncClient(headers=ADMIN) as http:
+            for sign in (1, -1):
+                save_vector(
+                    Folder(server.folder),
+                    replace(first, name="new", values=sign * first.values),
+                    server.model,
+                )
+                data = (server.folder / "new.safetensors").read_bytes()
+                (await http.put(f"{server.url}/steering/new", content=data)).raise_for_status()
+                assert await reply(client, "new", 4) == await reply(client, "agent_1", 4 * sign)
 
     async def test_an_oversized_stream_is_refused_before_it_starts(self, server):
         async with server.client() as client:

@@ -1,0 +1,36 @@
+"""A whole debate behind the interface of one model, to compare with the model that internalized it."""
+
+import asyncio
+from itertools import count
+
+from ..agents.chat import Reply
+from ..agents.kinds import infer_kind
+from ..agents.problem import Problem
+from ..agents.prompts import quote
+from ..runtime.engine import Engine, Request
+from ..runtime.engines import open_engine
+from ..runtime.team import Team
+from .terminal import heading, verdict_line
+
+
+class DebateEngine:
+    def __init__(self, team: Team) -> None:
+        self.team, self._samples = team, count()
+        self._engines: dict[str, Engine] = {}
+        self._opening = asyncio.Lock()
+
+    async def generate(self, request: Request) -> Reply:
+        """The transcript and the verdict, with the tokens of every turn."""
+        async with self._opening:
+            for seat in self.team.speakers:
+                if seat.model.key not in self._engines:
+                    self._engines[seat.model.key] = await open_engine(seat.model)
+        question = request.messages[0]["content"]
+        problem = Problem("served", question, kind=infer_kind(question, None))
+        trace = await self.team.play(problem, self._engines, next(self._samples))
+        turns = [f"{heading(t.agent, t.round)}:\n{quote(t.text)}" for turns in trace.rounds for t in turns]
+        text = "\n\n".join([*turns, verdict_line(trace)])
+        return Reply(text, "stop", trace.prompt_tokens, trace.completion_tokens)
+
+    async def close(self) -> None:
+        await asyncio.gather(*(engine.close() for engine in self._engines.values()))
