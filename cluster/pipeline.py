@@ -82,7 +82,7 @@ class Pipeline:
                 if part.is_file:
                     check_uploaded(part.source)
         if "eval" in stages and (len(stages) > 1 or self._trains_final_only()):
-            self._exams()  # A fault in these must show before hours of training, not after.
+            self.exams()  # A fault in these must show before hours of training, not after.
 
     def debate(self) -> Results:
         if (stage := self.run.find("debate")) and is_imported(stage):
@@ -92,7 +92,7 @@ class Pipeline:
                 raise InputError(f"The debates in {self.run} were imported, so none can be added to them.")
         inputs = {"task": self.recipe.task.identity()}
         docket = Docket(
-            "debate", self.team, self._problems(self.recipe.task), self.run.stage("debate"), inputs
+            "debate", self.team, self.problems(self.recipe.task), self.run.stage("debate"), inputs
         )
         if result := self._borrowed("debate", docket.identity()):
             return result
@@ -137,7 +137,7 @@ class Pipeline:
             identity["judges"] = self.team.identity()["judges"]
 
         def train(stage: Stage) -> Results:
-            problems, held_out = self._problems(task), self._held_out()
+            problems, held_out = self.problems(task), self._held_out()
             result = train_grpo(
                 problems(), f"{sft}/model", settings, recipe.train, stage, held_out, recipe.seed, self.team
             )
@@ -159,19 +159,19 @@ class Pipeline:
     def eval(self) -> list[Results]:
         if self._trains_final_only():
             self.sft(final_only=True)
-        exams = self._exams()
+        exams = self.exams()
         for exam in exams:
             if exam.trained_on:
                 console.print(
                     f"eval: left out {exam.trained_on:,} problems of {exam.name} that were trained on"
                 )
-        return evaluate(self.run, self._exam_team, exams, self.recipe.eval)
+        return evaluate(self.run, self.exam_team, exams, self.recipe.eval)
 
     def scaling(self) -> Results:
         from ..studies.team.scaling import run_scaling
 
         task = self.recipe.task
-        return run_scaling(self.run, self.team, self._problems(task), task.identity(), self.recipe.scaling)
+        return run_scaling(self.run, self.team, self.problems(task), task.identity(), self.recipe.scaling)
 
     def _once(self, name: str, identity: Results, work: Callable[[Stage], Results]) -> Results:
         identity = identity | {"seed": self.recipe.seed}
@@ -193,7 +193,7 @@ class Pipeline:
             return stage.result
         return None
 
-    def _problems(self, task: TaskSettings) -> Callable[[], Iterator[Problem]]:
+    def problems(self, task: TaskSettings) -> Callable[[], Iterator[Problem]]:
         return partial(load_problems, task, "train" if self.trains else "all", self.recipe.seed)
 
     def _trains_final_only(self) -> bool:
@@ -210,7 +210,7 @@ class Pipeline:
             pools.append((task, _whole(task)))
         return pools
 
-    def _exams(self) -> list[Exam]:
+    def exams(self) -> list[Exam]:
         recipe, stages = self.recipe, filter(None, map(self.run.find, TRAINED.values()))
         seen = {key for stage in stages if stage.exists(_TRAINED_ON) for key in stage.read_json(_TRAINED_ON)}
         pools, own = self._pools(self.evaluate_on), 0 if self.evaluate_on else len(recipe.task.parts)
@@ -219,7 +219,7 @@ class Pipeline:
         ]
         return distinctly_named([replace(exam, is_own=index < own) for index, exam in enumerate(exams)])
 
-    def _exam_team(self, exam: Exam) -> Team:
+    def exam_team(self, exam: Exam) -> Team:
         """The recipe's team, with the worked examples of the exam's task and judges if it needs them."""
         changes = {"samples": self.recipe.eval.samples, "score": exam.metric == "judge"}
         debate = self.recipe.debate.model_copy(update=changes)

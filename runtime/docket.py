@@ -43,7 +43,6 @@ class Docket:
     def open(self) -> None:
         """Find what is left to do, or refuse if the saved debates are not of this team and these problems."""
         self.tally, self.failures, self.unsaved = Tally(), [], []
-        self._prices = {s.name: (s.model.prompt_price, s.model.completion_price) for s in self.team.speakers}
         self._saved: dict[int, int] = {}
         self.stage.check(self.identity())
         for record in Shards(self.stage).light_records():
@@ -55,6 +54,7 @@ class Docket:
         if not self.left and not self._saved:
             raise InputError(f"There are no problems for {self.label}: check the task and its limit.")
         self.stage.begin(self.identity())
+        self.stage.write_json("planned.json", {"debates": self.tally.debates + self.left})
 
     def pending(self) -> Iterator[tuple[Problem, int]]:
         for problem in self.problems():
@@ -96,8 +96,6 @@ class Docket:
         tally.with_verdict += record["answer"] is not None
         tally.correct += record["correct"] is True
         for turn in record["turns"]:
-            prompt, completion = turn["prompt_tokens"], turn["completion_tokens"]
-            prompt_price, completion_price = self._prices.get(turn["agent"], (0, 0))
-            tally.prompt_tokens += prompt
-            tally.completion_tokens += completion
-            tally.cost = round(tally.cost + (prompt * prompt_price + completion * completion_price) / 1e6, 10)
+            tally.prompt_tokens += turn["prompt_tokens"]
+            tally.completion_tokens += turn["completion_tokens"]
+            tally.cost = round(tally.cost + self.team.cost(turn), 10)

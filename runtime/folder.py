@@ -105,7 +105,7 @@ class Stage(Folder):
 
     def check(self, identity: dict[str, Any]) -> None:
         """Refuse to add to results that something else shaped. A stage with no results yet takes anything."""
-        if set(self.names()) <= {"stage.json", "failures.json"}:
+        if set(self.names()) <= {"stage.json", "planned.json", "failures.json"}:
             return
         if not self.exists("stage.json"):
             raise InputError(f"{self} holds files that Moot did not write: choose another --out.")

@@ -64,6 +64,9 @@ class Shards:
                         f"{self.folder}/{name} is damaged: delete it, and the next run redoes its debates."
                     ) from None
 
+    def count(self) -> int:
+        return sum(map(len, self.tables(["sample"])))
+
     def records(self, columns: list[str] | None = None) -> Iterator[dict[str, Any]]:
         for table in self.tables(columns):
             yield from table.to_pylist()

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import count
 from random import Random
 from statistics import fmean
@@ -116,6 +117,15 @@ class Team:
             *(judge for judge in self.judges if judge.scorer is None),
             *self.rewriters.values(),
         ]
+
+    @cached_property
+    def _prices(self) -> dict[str, tuple[float, float]]:
+        return {s.name: (s.model.prompt_price, s.model.completion_price) for s in self.speakers}
+
+    def cost(self, turn: Mapping[str, Any]) -> float:
+        """What a stored turn cost, at its speaker's prices."""
+        prompt_price, completion_price = self._prices.get(turn["agent"], (0, 0))
+        return (turn["prompt_tokens"] * prompt_price + turn["completion_tokens"] * completion_price) / 1e6
 
     def with_engine_kinds(self, gpu: bool) -> Self:
         """The same team with every `auto` engine decided."""

@@ -3,5 +3,7 @@ from .fingerprint.bias import identity_bias as identity_bias
 from .fingerprint.classifier import Classifier as Classifier
 from .fingerprint.rivals import Rivals as Rivals
 from .fingerprint.study import study_fingerprints as study_fingerprints
+from .report.page import write_report as write_report
+from .status import run_status as run_status
 from .summary import summarise as summarise
 from .team.study import study_team as study_team

@@ -88,10 +88,13 @@ def _hold(tasks: Sequence[Mapping[str, Docket]]) -> None:
         hold_debates(f"eval ({names})", [docket for _, docket in group])
 
 
+def in_debate(method: str, team: Team) -> bool:
+    """Whether a method's replies can be had for nothing, as the opening of the team's debates."""
+    return method in FIRST_ROUND and team.protocol is debate and not team.settings.score
+
+
 def _in_debate(method: str, task: Mapping[str, Docket]) -> bool:
-    """Whether a method's replies can be had for nothing, as the opening of the task's debates."""
-    team = task["debate"].team if "debate" in task else None
-    return method in FIRST_ROUND and team is not None and team.protocol is debate and not team.settings.score
+    return "debate" in task and in_debate(method, task["debate"].team)
 
 
 def _copy_first_rounds(debates: Docket, docket: Docket) -> None:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from matplotlib import rc_context
 from matplotlib.axes import Axes
@@ -14,6 +14,7 @@ from ..agents.errors import InputError
 
 Row = dict[str, Any]
 FORMATS = (".svg", ".png", ".pdf")
+_NO_METADATA = dict.fromkeys(["Date", "Creator", "Format", "Type"])
 
 
 def curve(axes: Axes, x: Sequence[float], rows: Sequence[Row], name: str, label: str, **style: Any) -> None:
@@ -65,7 +66,11 @@ def _against_cost(axes: Axes, found: Row) -> None:
         points[label].append((row["tokens"], row["accuracy"]))
     for colour, (label, pairs) in enumerate(points.items(), 2):
         axes.plot(*zip(*pairs, strict=True), "o-", color=f"C{colour}", markersize=4, linewidth=1, label=label)
-    axes.set(xscale="log", xlabel="tokens an item" if found["tokens_per_reply"] else "replies an item")
+    token_axis(axes, "tokens an item" if found["tokens_per_reply"] else "replies an item")
+
+
+def token_axis(axes: Axes, label: str) -> None:
+    axes.set(xscale="log", xlabel=label)
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     axes.xaxis.set_minor_formatter(NullFormatter())
@@ -80,6 +85,10 @@ def check_picture(path: Path) -> None:
 
 def save(figure: Figure, path: Path) -> None:
     check_picture(path)
+    write(figure, path, path.suffix.lower()[1:])
+
+
+def write(figure: Figure, target: Path | IO[Any], format: str) -> None:
     # Text stays text, which keeps an SVG small, and fixed ids keep it the same from run to run.
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "moot"}):
-        figure.savefig(path, metadata={"Date": None} if path.suffix.lower() == ".svg" else None)
+        figure.savefig(target, format=format, metadata=_NO_METADATA if format == "svg" else None)

@@ -1,7 +1,7 @@
 """Replies to study: a reply table made anywhere, or the first round of a run's debates."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from ..agents.grading import read_answer
 from ..agents.kinds import infer_kind
 from ..agents.problem import Problem
 from ..agents.tables import Columns, Row, read_table, table_format
+from ..agents.trace import Trace
 
 _PROBLEM = ("id", "question", "gold", "kind", "options", "category")
 _COUNTS = ("prompt_tokens", "completion_tokens")
@@ -43,7 +44,9 @@ def load_replies(source: str | Path) -> Iterator[ReplyRow]:
     """Stream the replies in a reply table or a run folder."""
     source = str(source)
     if Path(source).is_dir() or ("://" in source and not table_format(source)):
-        return _first_rounds(source)
+        from ..runtime.exports import debates_of
+
+        return first_replies(debates_of(source))
     return (reply for _, reply in read_replies(source, required=("id", "model", "reply")))
 
 
@@ -86,11 +89,9 @@ def _problem(row: Row) -> Problem:
     return Problem(cells.text(row.get("id"), "id") or "", question, gold, kind, options, category)
 
 
-def _first_rounds(run: str) -> Iterator[ReplyRow]:
-    from ..runtime.exports import debates_of
-
+def first_replies(traces: Iterable[Trace]) -> Iterator[ReplyRow]:
     samples = Counter[tuple[str, str]]()
-    for trace in debates_of(run):
+    for trace in traces:
         for turn in trace.turns:
             if turn.round == 1 and turn.persona is not None:
                 key = trace.problem.id, turn.model

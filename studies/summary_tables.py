@@ -19,7 +19,7 @@ def _gain(row: Row, baseline: str) -> str:
     return f"{100 * gain['difference']:+.1f} ({low}, {high})"
 
 
-def _cells(row: Row) -> dict[str, str]:
+def cells(row: Row) -> dict[str, str]:
     score = "none" if row["accuracy"] is None else f"{100 * row['accuracy']:.1f}"
     return {
         "method": row["method"],
@@ -34,7 +34,7 @@ def _cells(row: Row) -> dict[str, str]:
 
 
 def _by_task(rows: Sequence[Row]) -> dict[str, list[dict[str, str]]]:
-    return {task: list(map(_cells, group)) for task, group in groupby(rows, lambda row: row["task"])}
+    return {task: list(map(cells, group)) for task, group in groupby(rows, lambda row: row["task"])}
 
 
 def summary_table(rows: Sequence[Row]) -> Group:
@@ -57,6 +57,6 @@ def summary_markdown(rows: Sequence[Row]) -> str:
     blocks = []
     for task, lines in _by_task(rows).items():
         grid = [list(lines[0]), ["---", *["--:"] * (len(lines[0]) - 1)], *(line.values() for line in lines)]
-        blocks += [f"### {task}", "\n".join(f"| {' | '.join(cells)} |" for cells in grid)]
+        blocks += [f"### {task}", "\n".join(f"| {' | '.join(line)} |" for line in grid)]
     note = "± is a standard error, clustered by problem. Gains are paired, in points, with 95% intervals."
     return "\n\n".join([*blocks, note]) + "\n"

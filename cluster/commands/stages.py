@@ -23,14 +23,26 @@ RecipeName = Annotated[
 ]
 Out = Annotated[str, Parameter(help="The run folder: a path or an fsspec URL.")]
 From = Annotated[str | None, Parameter(name="--from", help="Another run to take the earlier stages from.")]
+DryRun = Annotated[bool, Parameter(help="Print the plan, a prompt and an estimate of the tokens, and stop.")]
 _NO_FLAGS = TaskFlags()
 
 
 def run(
-    recipe: RecipeName = None, /, *, out: Out, start_from: From = None, flags: TaskFlags = _NO_FLAGS
+    recipe: RecipeName = None,
+    /,
+    *,
+    out: Out,
+    start_from: From = None,
+    dry_run: DryRun = False,
+    flags: TaskFlags = _NO_FLAGS,
 ) -> None:
     """Do every stage of a recipe. Run again, it resumes."""
-    done = _run(recipe, out, start_from, flags, ())
+    done = _run(recipe, out, start_from, flags, (), dry_run)
+    if done:
+        from ...runtime.progress import console
+        from ...studies.report.page import write_report
+
+        console.print(f"\nThe report is {_relative(write_report(out))}")
     if "sft" in done:
         program = "moot" if which("moot") else _relative(sys.argv[0])
         print(f"\nServe the model with: {shlex.join([program, 'serve', out])}")
@@ -38,21 +50,27 @@ def run(
 
 def stage_command(stage: str) -> Callable[..., None]:
     def command(
-        recipe: RecipeName = None, /, *, out: Out, start_from: From = None, flags: TaskFlags = _NO_FLAGS
+        recipe: RecipeName = None,
+        /,
+        *,
+        out: Out,
+        start_from: From = None,
+        dry_run: DryRun = False,
+        flags: TaskFlags = _NO_FLAGS,
     ) -> None:
-        _run(recipe, out, start_from, flags, (stage,))
+        _run(recipe, out, start_from, flags, (stage,), dry_run)
 
     command.__doc__ = SUMMARIES[stage]
     return command
 
 
 def _run(
-    source: str | None, out: str, start_from: str | None, flags: TaskFlags, stages: Any
+    source: str | None, out: str, start_from: str | None, flags: TaskFlags, stages: Any, dry_run: bool
 ) -> dict[str, Any]:
     from ...runtime.run import Run
     from ...studies.summary_tables import summary_table
     from ..pipeline import run_recipe
-    from ..terminal import results
+    from ..terminal import printable, results
 
     # Flags that name what to debate are a recipe of their own: a pilot's --limit must not outlive it.
     restated = (flags.problems or flags.model) and stages in ((), ("debate",))
@@ -62,6 +80,12 @@ def _run(
         recipe, task = flags.apply_to_eval(source or stored)
     else:
         recipe, task = flags.apply(source or stored), None
+    if dry_run:
+        from ..dry_run import plan
+
+        for line in plan(recipe, out, stages, start_from, task):
+            results.print(printable(line))
+        return {}
     done = run_recipe(recipe, out, stages, start_from, task)
     stage, summary = list(done.items())[-1]
     if stage == "eval":

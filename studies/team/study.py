@@ -28,14 +28,8 @@ def study_team(
         raise InputError(f"The largest team is from 1 to {LARGEST}, and cannot be {largest}.")
 
     def study(replies: Iterable[ReplyRow]) -> Findings:
-        reading = read_samples(reply for reply in replies if ids is None or reply.problem.id in ids)
-        parts = [
-            analyse(s, largest, margin / 100, resamples) for s in (reading.votes, reading.estimates) if s
-        ]
-        if not parts:
-            reason = "none has a gold answer to grade against" if reading.ungraded else "no item is selected"
-            raise InputError(f"There are no replies to study in {source}: {reason}.")
-        return parts[0] | {"ungraded": reading.ungraded} | ({"estimate_items": parts[1]} if parts[1:] else {})
+        wanted = (reply for reply in replies if ids is None or reply.problem.id in ids)
+        return study_replies(wanted, source, margin, largest, resamples)
 
     def study_condition(condition: Condition) -> Findings:
         found = study(condition.replies())
@@ -50,6 +44,21 @@ def study_team(
         first, *others = map(study_condition, conditions)
         return first | {"conditions": {other["condition"]: other for other in others}}
     return study(chain.from_iterable(map(_replies, (source, *more))))
+
+
+def study_replies(
+    replies: Iterable[ReplyRow],
+    source: str | Path,
+    margin: float = 1.0,
+    largest: int | None = None,
+    resamples: int = RESAMPLES,
+) -> Findings:
+    reading = read_samples(replies)
+    parts = [analyse(s, largest, margin / 100, resamples) for s in (reading.votes, reading.estimates) if s]
+    if not parts:
+        reason = "none has a gold answer to grade against" if reading.ungraded else "no item is selected"
+        raise InputError(f"There are no replies to study in {source}: {reason}.")
+    return parts[0] | {"ungraded": reading.ungraded} | ({"estimate_items": parts[1]} if parts[1:] else {})
 
 
 def _replies(source: str | Path) -> Iterable[ReplyRow]:

@@ -1,0 +1,77 @@
+"""A stage's debates for the report: exact totals, and a random sample to study and to browse."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...agents.grading import is_correct, same_answer
+from ...agents.trace import Trace, Turn
+from ...runtime.folder import Folder
+from ...runtime.shards import SCHEMA, Shards
+
+SAMPLE = 1000
+MOVES = ("stayed right", "wrong to right", "right to wrong", "stayed wrong")
+
+
+@dataclass(frozen=True)
+class Debates:
+    totals: Counter[str]
+    sample: Sequence[Trace]
+    """In a random order, so that any start of it is a fair sample too."""
+
+
+def read_debates(stage: Folder) -> Debates:
+    """One pass, in which each debate draws a lot and the lowest lots are kept."""
+    random, totals = np.random.default_rng(0), Counter[str]()
+    kept, lots = SCHEMA.empty_table(), np.empty(0)
+    for table in Shards(stage).tables():
+        turns = pc.list_flatten(table["turns"])  # pyright: ignore[reportAttributeAccessIssue]
+        totals.update(
+            debates=len(table),
+            graded=len(table) - table["correct"].null_count,
+            right=table["correct"].to_pylist().count(True),
+            no_verdict=table["answer"].null_count,
+            turns=len(turns),
+            cut_short=len(turns.filter(pc.equal(pc.struct_field(turns, "finish_reason"), "length"))),  # pyright: ignore[reportAttributeAccessIssue]
+        )
+        drawn = random.random(len(table))
+        if (wanted := drawn < (lots[-1] if len(lots) == SAMPLE else 1)).any():
+            lots = np.concatenate([lots, drawn[wanted]])
+            lowest = np.argsort(lots)[:SAMPLE]
+            kept, lots = (
+                pa.concat_tables([kept, table.filter(wanted).cast(SCHEMA)]).take(lowest),
+                lots[lowest],
+            )
+    return Debates(totals, [Trace.from_record(record) for record in kept.to_pylist()])
+
+
+def _revisions(trace: Trace) -> list[tuple[Turn, Turn]]:
+    """Each turn that an agent revised, with its revision."""
+    pairs = []
+    for earlier, later in pairwise(trace.rounds):
+        before = {turn.agent: turn for turn in earlier}
+        pairs += [(before[turn.agent], turn) for turn in later if turn.agent in before]
+    return pairs
+
+
+def changed(trace: Trace) -> bool:
+    return any(
+        before.answer != after.answer
+        and not (before.answer and after.answer and same_answer(before.answer, after.answer, trace.problem))
+        for before, after in _revisions(trace)
+    )
+
+
+def moves(traces: Sequence[Trace]) -> dict[int, Counter[str]]:
+    """For each round after the first, how many agents' answers made each of `MOVES`."""
+    counts: dict[int, Counter[str]] = {}
+    for trace in (trace for trace in traces if trace.correct is not None):
+        for before, after in _revisions(trace):
+            was, now = (bool(is_correct(turn.answer, trace.problem)) for turn in (before, after))
+            counts.setdefault(after.round, Counter())[MOVES[2 * (not now) + (not was)]] += 1
+    return dict(sorted(counts.items()))

@@ -1,0 +1,49 @@
+"""The studies that a report makes from a run's sample of debates. One that does not apply is left out."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ...agents.errors import InputError
+from ...agents.trace import Trace
+from ...runtime.run import Run
+from ..fingerprint.corpus import Corpus, Text, at_most
+from ..fingerprint.phrases import give_aways
+from ..fingerprint.validation import cross_validate
+from ..plots import team_figure
+from ..replies import first_replies
+from ..team.arms import conditions_of
+from ..team.study import study_replies, study_team
+from ..team.text import describe
+from .charts import inline
+
+_RESAMPLES = 200
+_TEXTS = 600
+
+
+def team_section(run: Run, traces: Sequence[Trace]) -> dict[str, Any] | None:
+    whole = bool(conditions_of(run.url))
+    if not whole and not any(trace.rounds and len(trace.rounds[0]) > 1 for trace in traces):
+        return None
+    try:
+        if whole:
+            found = study_team(run.url, resamples=_RESAMPLES)
+        else:
+            found = study_replies(first_replies(traces), run.url, resamples=_RESAMPLES)
+    except InputError:
+        return None
+    return {"chart": inline(team_figure(found)), "blocks": list(describe(found)), "whole": whole}
+
+
+def fingerprint_section(traces: Sequence[Trace]) -> dict[str, Any] | None:
+    """By model where there are several, and otherwise by persona."""
+    turns = [
+        (t.problem, turn) for t in traces for first in t.rounds[:1] for turn in first if turn.text.strip()
+    ]
+    by = "model" if len({turn.model for _, turn in turns}) > 1 else "persona"
+    texts = at_most([Text(problem, getattr(turn, by), turn.text) for problem, turn in turns], _TEXTS)
+    try:
+        corpus = Corpus.of(texts)
+    except InputError:
+        return None
+    found = {"by": by, "texts": len(texts), "chance": 1 / len(corpus.authors)}
+    return found | cross_validate(corpus) | {"phrases": give_aways(corpus)}
