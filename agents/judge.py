@@ -14,6 +14,8 @@ from .problem import Problem
 from .prompts import quote
 from .trace import Turn
 
+YES = 0.5
+"""The score from which a judgement counts as a yes."""
 Scorer = Callable[[Problem, str], Awaitable[float | None] | float | None]
 """A user's own judge: a score from 0 to 1 for a reply, or None."""
 

@@ -20,6 +20,10 @@ def defuse(text: str) -> str:
     return _TOKEN_LIKE.sub(r"< \1 >", text)
 
 
+def untagged(text: str) -> str:
+    return re.sub(rf"{TAG.pattern}:? ?", "", text).strip()
+
+
 def round_tag(round: int) -> str:
     return f"<|Round {round} - {'Initial Solutions' if round == 1 else 'Revision'}|>"
 

@@ -10,7 +10,7 @@ from importlib.metadata import version
 from cyclopts import App, CycloptsError, Parameter
 
 from ..agents.errors import InputError, MootError
-from .commands import ask, export, fingerprint, grade, import_, serve, stages, status, team
+from .commands import agree, ask, export, fingerprint, grade, import_, serve, stages, status, team
 
 app = App(
     name="moot",
@@ -30,6 +30,7 @@ for command in (
     serve.serve,
     team.team,
     fingerprint.fingerprint,
+    agree.agree,
     status.status,
     status.report,
 ):

@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..agents.errors import InputError, MootError
+from ..agents.personas import Persona
 from ..agents.problem import Problem, digest
 from ..agents.tasks import Split, TaskSettings, load_problems
 from ..agents.trace import Trace
@@ -24,9 +25,21 @@ from ..runtime.team import Team
 from ..studies.evaluation import evaluate
 from ..studies.exams import Exam, distinctly_named, set_exam
 from ..studies.methods import TRAINED
+from ..trainers.contrasts import (
+    Contrast,
+    Contrasts,
+    agent_contrasts,
+    best_debates,
+    pair_contrasts,
+    prompt_contrasts,
+)
+from ..trainers.vectors_settings import ContrastSettings
 from .model_card import write_model_cards
 from .recipe import STAGES, Recipe, StageName
 from .terminal import show_debate
+
+if TYPE_CHECKING:
+    from ..trainers.sft import Form
 
 Results = dict[str, Any]
 _TRAINED_ON = "trained_on.json"
@@ -109,7 +122,7 @@ class Pipeline:
             raise MootError(self.failed or f"{docket.left} debates are left. Run again to resume.")
         return docket.stage.result or {}
 
-    def sft(self, final_only: bool = False) -> Results:
+    def sft(self, form: "Form" = "sft") -> Results:
         from ..trainers.sft import train_sft
 
         recipe, student = self.recipe, self.recipe.student or self.recipe.model.name
@@ -117,13 +130,11 @@ class Pipeline:
 
         def train(stage: Stage) -> Results:
             traces, held_out = self._traces(), self._held_out()
-            result = train_sft(
-                traces, student, recipe.sft, recipe.train, stage, held_out, recipe.seed, final_only
-            )
+            result = train_sft(traces, student, recipe.sft, recipe.train, stage, held_out, recipe.seed, form)
             stage.write_json(_TRAINED_ON, sorted({trace.problem.key for trace in traces} - held_out))
             return result
 
-        return self._once("final_only" if final_only else "sft", identity, train)
+        return self._once(form, identity, train)
 
     def grpo(self) -> Results:
         from ..trainers.examples import choose_problems
@@ -148,17 +159,37 @@ class Pipeline:
         return self._once("grpo", identity, train)
 
     def vectors(self) -> Results:
+        settings, sft = self.recipe.vectors, self.run.finished("sft") if self.run.find("sft") else None
+        groups = [{name: self._contrasts(name, each)} for name, each in settings.contrasts.items()]
+        if settings.agents and (self.run.find("debate") or not groups):
+            self.run.finished("sft")
+            groups.insert(0, agent_contrasts(self.best_debates()))
+        if not (names := [name for group in groups for name in group]) or len(set(names)) < len(names):
+            raise InputError("vectors.contrasts needs an entry, and none may have an agent's name.")
+        return self.extract("vectors", groups, sft).result or {}
+
+    def extract(self, name: str, groups: Sequence[Contrasts], trained: Stage | None) -> Stage:
+        """The stage `name`, with vectors from a trained model, or else from the model to be trained."""
         from ..trainers.vectors import extract_vectors
 
-        settings, sft = self.recipe.vectors, self.run.finished("sft")
-        identity = {"vectors": settings.identity(), "sft": sft.result}
-        return self._once(
-            "vectors", identity, partial(extract_vectors, self._traces(), f"{sft}/model", settings)
-        )
+        settings, base = self.recipe.vectors, self.recipe.student or self.recipe.model.name
+        identity = {"vectors": settings.identity(), "model": trained.result if trained else base}
+        identity["texts"] = digest(repr(groups))
+        model = f"{trained}/model" if trained else base
+        self._once(name, identity, partial(extract_vectors, groups, model, settings))
+        return self.run.finished(name)
+
+    def best_debates(self) -> list[Trace]:
+        return best_debates(self._traces(), self.recipe.vectors.debates)
+
+    def sweep(self) -> Results:
+        from .sweep_stage import Sweep
+
+        return Sweep(self).study()
 
     def eval(self) -> list[Results]:
         if self._trains_final_only():
-            self.sft(final_only=True)
+            self.sft("final_only")
         exams = self.exams()
         for exam in exams:
             if exam.trained_on:
@@ -172,6 +203,26 @@ class Pipeline:
 
         task = self.recipe.task
         return run_scaling(self.run, self.team, self.problems(task), task.identity(), self.recipe.scaling)
+
+    def _contrasts(self, name: str, contrast: ContrastSettings) -> list[Contrast]:
+        """A file's pairs, or the first agent's replies under each of two system prompts."""
+        most, task = self.recipe.vectors.debates, contrast.task or self.recipe.task
+        if contrast.source:
+            return pair_contrasts(contrast.source, most)
+        styles = {"positive": contrast.positive, "negative": contrast.negative}
+        personas = {side: Persona(side, style or "") for side, style in styles.items()}
+        seats = [
+            replace(self.team.agents[0], name=side, persona=persona) for side, persona in personas.items()
+        ]
+        team = self.team.one_round(*seats, layout="classic", samples=1, score=False)
+        problems = self.problems(task.model_copy(update={"limit": min(most, task.limit or most)}))
+        stage = self.run.stage(f"contrasts/{name}")
+        docket = Docket(name, team, problems, stage, {"task": task.identity()})
+        docket.open()
+        hold_debates(f"vectors ({name})", [docket])
+        if not docket.complete:
+            raise MootError(f"Some replies for '{name}' failed: see {stage}/failures.json, and run again.")
+        return prompt_contrasts(best_debates(_in_order(stage), most), "positive", personas, team.settings)
 
     def _once(self, name: str, identity: Results, work: Callable[[Stage], Results]) -> Results:
         identity = identity | {"seed": self.recipe.seed}
@@ -210,12 +261,13 @@ class Pipeline:
             pools.append((task, _whole(task)))
         return pools
 
-    def exams(self) -> list[Exam]:
+    def exams(self, limit: int | None = None) -> list[Exam]:
         recipe, stages = self.recipe, filter(None, map(self.run.find, TRAINED.values()))
         seen = {key for stage in stages if stage.exists(_TRAINED_ON) for key in stage.read_json(_TRAINED_ON)}
         pools, own = self._pools(self.evaluate_on), 0 if self.evaluate_on else len(recipe.task.parts)
         exams = [
-            set_exam(task, split, task.limit or recipe.eval.limit, recipe.seed, seen) for task, split in pools
+            set_exam(task, split, limit or task.limit or recipe.eval.limit, recipe.seed, seen)
+            for task, split in pools
         ]
         return distinctly_named([replace(exam, is_own=index < own) for index, exam in enumerate(exams)])
 
@@ -234,12 +286,16 @@ class Pipeline:
         }
 
     def _traces(self) -> list[Trace]:
-        """The debates in an order that does not depend on which finished first."""
-        return sorted(Shards(self.run.finished("debate")), key=lambda t: digest(t.problem.id, t.sample))
+        return _in_order(self.run.finished("debate"))
 
     def _debates_identity(self) -> Results:
         result = self.run.finished("debate").result or {}
         return {name: result[name] for name in ("debates", "completion_tokens")}
+
+
+def _in_order(stage: Stage) -> list[Trace]:
+    """A stage's debates in an order that does not depend on which finished first."""
+    return sorted(Shards(stage), key=lambda trace: digest(trace.problem.id, trace.sample))
 
 
 def _whole(task: TaskSettings) -> Split:

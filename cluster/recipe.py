@@ -11,12 +11,13 @@ from ..runtime.model_settings import ModelSettings
 from ..runtime.team import Team, make_team
 from ..studies.eval_settings import EvalSettings
 from ..studies.fingerprint.settings import FingerprintSettings
+from ..studies.sweep.settings import SweepSettings
 from ..studies.team.settings import ScalingSettings
 from ..trainers.settings import GrpoSettings, SftSettings, TrainSettings
 from ..trainers.vectors_settings import VectorSettings
 from .serve_settings import ServeSettings
 
-StageName = Literal["debate", "sft", "grpo", "vectors", "eval", "scaling"]
+StageName = Literal["debate", "sft", "grpo", "vectors", "eval", "sweep", "scaling"]
 STAGES: tuple[StageName, ...] = get_args(StageName)
 _PAPER = {
     "sft": {"ladder": {"full": 1, "first_round": 0, "one_voice": 0, "verdict": 0}},
@@ -53,6 +54,8 @@ class Recipe(Settings):
     """Agent vectors."""
     eval: EvalSettings = EvalSettings()
     """The comparison of methods."""
+    sweep: SweepSettings = SweepSettings()
+    """The steering studies."""
     scaling: ScalingSettings = ScalingSettings()
     """The team-size study."""
     fingerprint: FingerprintSettings = FingerprintSettings()

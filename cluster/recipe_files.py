@@ -35,6 +35,8 @@ def load_recipe(
     Rewards.of(recipe.grpo)
     if needs_judges(recipe.grpo) and not recipe.judges:
         raise InputError(NO_JUDGE)
+    if recipe.sweep.suppress and not recipe.judges:
+        raise InputError("sweep.suppress needs a judge of the trait: add a [judges.NAME] section.")
     return recipe
 
 

@@ -15,8 +15,8 @@ from starlette.routing import Route
 from ..runtime.engine import Engine, Request
 from .serve_controls import Controls
 from .serve_keys import Keys
-from .serve_protocol import ApiError, Body, ChatBody, CompletionBody, DefaultBody
-from .serve_replies import Completion
+from .serve_protocol import ApiError, ChatBody, CompletionBody, DefaultBody
+from .serve_replies import Completion, Traffic
 from .serve_settings import ServeSettings
 
 MODEL, DEBATE = "moot", "moot-debate"
@@ -31,6 +31,7 @@ class Endpoint:
     settings: ServeSettings
     keys: Keys
     debate: Engine | None = None
+    traffic: Traffic = field(default_factory=lambda: Traffic(1024))
     created: int = field(default_factory=lambda: int(time.time()))
 
     def app(self) -> Starlette:
@@ -118,7 +119,7 @@ class Endpoint:
             raise ApiError(404, f"This server has only {known}.", "model", "model_not_found")
         return {"id": name, "object": "model", "created": self.created, "owned_by": "moot"}
 
-    async def _request(self, body: Body, prompts: int) -> Request:
+    async def _request(self, body: ChatBody | CompletionBody, prompts: int) -> Request:
         """The body's settings, within the server's limits and with no prompt yet."""
         if self._model(body.model)["id"] == DEBATE:
             raise ApiError(400, f"'{DEBATE}' answers only chat completions.", "model")
@@ -129,12 +130,15 @@ class Endpoint:
         max_tokens = body.max_tokens or limits.max_tokens
         if max_tokens > limits.max_tokens and body.model_fields_set & {"max_tokens", "max_completion_tokens"}:
             raise ApiError(400, f"A reply may have at most {limits.max_tokens} tokens.", "max_tokens")
+        dials = await self.controls.current()
         return Request(
             max_tokens=min(max_tokens, limits.max_tokens),
             temperature=body.temperature,
             top_p=body.top_p,
             stop=body.stop,
-            steering=(await self.controls.current()).steering(body.steering, body.steering_tokens == "all"),
+            steering=dials.steering(body.steering, body.steering_tokens == "all", body.project_out),
+            logprobs=body.alternatives,
+            readout=list(dials.vectors.values()) if body.readout else (),
         )
 
     def _check_strengths(self, strengths: Iterable[float]) -> None:
@@ -148,12 +152,13 @@ class Endpoint:
             raise ApiError(400, f"'{DEBATE}' samples as its recipe says, and takes no '{extra}'.", extra)
         if [message.role for message in body.messages] != ["user"]:
             raise ApiError(400, f"'{DEBATE}' takes one user message, which is the question.", "messages")
-        return Completion(debate, body, [Request([body.messages[0].plain()])])
+        return Completion(debate, body, [Request([body.messages[0].plain()])], self.traffic)
 
     def _completion(self, body: ChatBody | CompletionBody, prompts: Sequence[Request]) -> Completion:
         # One seed for all the choices would make them all the same.
         seeds = [None if body.seed is None else (body.seed + choice) % 2**63 for choice in range(body.n)]
-        return Completion(self.engine, body, [replace(p, seed=seed) for p in prompts for seed in seeds])
+        requests = [replace(prompt, seed=seed) for prompt in prompts for seed in seeds]
+        return Completion(self.engine, body, requests, self.traffic)
 
 
 async def _refuse(_: HttpRequest, error: Exception) -> JSONResponse:

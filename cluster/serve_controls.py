@@ -7,9 +7,8 @@ acknowledged. So any request sent afterwards gets the change, on any replica, wi
 import asyncio
 import hashlib
 import json
-import re
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
@@ -19,13 +18,12 @@ import numpy as np
 
 from ..agents.errors import InputError, suggest
 from ..runtime.folder import Folder
-from ..runtime.steering import Steering, Vector
+from ..runtime.steering import NAME, Steering, Vector
 from ..runtime.vector_files import parse_vector
 from .serve_protocol import ApiError
 
 FRESH = 0.5
 MOST_VECTORS = 64
-_NAME = re.compile(r"\w[\w.-]{0,63}", re.ASCII)
 
 
 @dataclass
@@ -41,8 +39,14 @@ class Dials:
             hint = suggest(name[:80], self.vectors) if self.vectors else "This server has none."
             raise ApiError(status, f"There is no steering vector '{name:.80}'. {hint}", "steering")
 
-    def steering(self, asked: Mapping[str, float], all_tokens: bool = False) -> Steering | None:
+    def steering(
+        self, asked: Mapping[str, float], all_tokens: bool = False, project_out: Collection[str] = ()
+    ) -> Steering | None:
         """A request's strengths over the defaults."""
+        for name in project_out:
+            self.require(name)
+            if name in self.locked:
+                raise ApiError(403, f"'{name}' is locked, so it cannot be projected out.", "project_out")
         for name, strength in asked.items():
             self.require(name)
             if name in self.locked and strength != self.defaults[name]:
@@ -51,7 +55,8 @@ class Dials:
                 )
         active = sorted((name, value) for name, value in (self.defaults | dict(asked)).items() if value)
         strengths = tuple((self._apart(name), value) for name, value in active)
-        return Steering(strengths, all_tokens) if strengths else None
+        removed = tuple(map(self._apart, sorted(set(project_out))))
+        return Steering(strengths, all_tokens, removed) if strengths or removed else None
 
     def _apart(self, name: str) -> Vector:
         """A vector less its part along the locked ones. Agents' vectors can sum to each other's opposite."""
@@ -60,7 +65,9 @@ class Dials:
             return vector
         held_DK = np.stack([self.vectors[each].values for each in sorted(self.locked)], axis=1)
         along_D = held_DK @ np.linalg.lstsq(held_DK, vector.values)[0]
-        return Vector(name, vector.layer, (vector.values - along_D).astype(np.float32))
+        rest_D = (vector.values - along_D).astype(np.float32)
+        # Rounding leaves a little of a vector that lies wholly along them, and it points anywhere.
+        return Vector(name, vector.layer, rest_D * (np.linalg.norm(rest_D) > 1e-4 * np.linalg.norm(along_D)))
 
 
 class Controls:
@@ -97,7 +104,7 @@ class Controls:
 
     async def upload(self, name: str, data: bytes) -> None:
         state, vectors = self._writable(), (await self.current()).vectors
-        if not _NAME.fullmatch(name):
+        if not NAME.fullmatch(name):
             raise ApiError(400, "A vector's name has up to 64 letters, digits, '_', '-' and '.'.", "name")
         if name not in vectors and len(vectors) >= MOST_VECTORS:
             raise ApiError(400, f"This server holds {MOST_VECTORS} vectors already: delete one.")

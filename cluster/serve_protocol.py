@@ -1,10 +1,14 @@
 """OpenAI's wire format: the requests that the endpoint accepts, and the shapes of its answers."""
 
+from collections.abc import Sequence
+from itertools import accumulate
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from ..agents.chat import Message
+from ..runtime.engine import Token
+from ..runtime.steering import MOST_REMOVED
 
 
 class ApiError(Exception):
@@ -87,6 +91,12 @@ class Body(_Parsed):
     user: str = ""
     steering: dict[str, float] = {}
     steering_tokens: Literal["generated", "all"] = "generated"
+    project_out: list[str] = Field([], max_length=MOST_REMOVED)
+    readout: bool = False
+
+
+def _finite(logprob: float | None) -> float:
+    return max(logprob or 0, -9999)  # OpenAI's stand-in for a token that cannot occur.
 
 
 def _joined(content: Any) -> Any:
@@ -113,12 +123,17 @@ class ChatBody(Body):
 
     messages: list[ChatMessage] = Field(min_length=1)
     max_completion_tokens: int | None = Field(None, ge=1)
+    logprobs: bool = False
+    top_logprobs: int = Field(0, ge=0, le=20)
 
     @model_validator(mode="after")
-    def _one_limit(self) -> Self:
+    def _consistent(self) -> Self:
+        if self.top_logprobs and not self.logprobs:
+            raise ValueError("top_logprobs needs logprobs to be true")
         if self.max_completion_tokens and self.max_tokens not in (None, self.max_completion_tokens):
             raise ValueError("max_tokens and max_completion_tokens disagree")
-        self.max_tokens = self.max_tokens or self.max_completion_tokens
+        if self.max_completion_tokens:
+            self.max_tokens = self.max_completion_tokens
         return self
 
     def whole(self, text: str) -> dict[str, Any]:
@@ -126,6 +141,20 @@ class ChatBody(Body):
 
     def piece(self, text: str, first: bool) -> dict[str, Any]:
         return {"delta": {"role": "assistant", "content": text} if first else {"content": text}}
+
+    @property
+    def alternatives(self) -> int | None:
+        return self.top_logprobs if self.logprobs else None
+
+    def scored(self, tokens: Sequence[Token], _offset: int) -> dict[str, Any]:
+        def entry(text: str, logprob: float | None) -> dict[str, Any]:
+            return {"token": text, "logprob": _finite(logprob), "bytes": list(text.encode())}
+
+        content = [
+            entry(token.text, token.logprob) | {"top_logprobs": [entry(*each) for each in token.likeliest]}
+            for token in tokens
+        ]
+        return {"content": content}
 
 
 def _prompts(prompt: Any) -> Any:
@@ -139,9 +168,25 @@ class CompletionBody(Body):
 
     prompt: Annotated[list[str | list[int]], BeforeValidator(_prompts)] = Field(min_length=1)
     max_tokens: int | None = Field(16, ge=1)  # OpenAI's default here, though not for chat.
+    logprobs: int | None = Field(None, ge=0, le=5)
 
     def whole(self, text: str) -> dict[str, Any]:
         return {"text": text}
 
     def piece(self, text: str, first: bool) -> dict[str, Any]:
         return {"text": text}
+
+    @property
+    def alternatives(self) -> int | None:
+        return self.logprobs
+
+    def scored(self, tokens: Sequence[Token], offset: int) -> dict[str, Any]:
+        return {
+            "tokens": [token.text for token in tokens],
+            "token_logprobs": [_finite(token.logprob) for token in tokens],
+            "top_logprobs": [
+                {text: _finite(logprob) for text, logprob in (*token.likeliest, (token.text, token.logprob))}
+                for token in tokens
+            ],
+            "text_offset": list(accumulate((len(token.text) for token in tokens), initial=offset))[:-1],
+        }

@@ -6,7 +6,7 @@ from typing import Any
 
 import ray
 from ray import serve
-from ray.serve import Application
+from ray.serve import Application, metrics
 from starlette.applications import Starlette
 
 from ..agents.chat import Reply
@@ -24,8 +24,10 @@ from .serve_api import Endpoint
 from .serve_controls import Controls
 from .serve_debate import DebateEngine
 from .serve_keys import Keys
+from .serve_replies import Traffic
 from .serve_settings import ServeSettings
 
+_DOORWAY = 1024
 _LIFETIME: dict[str, Any] = {
     "max_constructor_retry_count": 1,  # A model that fails to load will fail again.
     "graceful_shutdown_wait_loop_s": 0.2,
@@ -42,6 +44,7 @@ class Replica:
         settings: ServeSettings,
         keys: Keys,
         debaters: Any,
+        most_requests: int,
     ) -> None:
         from transformers import AutoTokenizer
 
@@ -49,9 +52,14 @@ class Replica:
         controls = Controls(vectors, state, path := local_model(model.name))
         self.engine = await open_engine(model, steerable=bool(keys.admin or controls.read().vectors))
         debate = debaters and _RemoteDebate(debaters)
-        self.endpoint = Endpoint(
-            self.engine, AutoTokenizer.from_pretrained(path), controls, settings, keys, debate
-        )
+        tokenizer, traffic = AutoTokenizer.from_pretrained(path), Traffic(most_requests, self._count)
+        self._tokens = metrics.Counter("moot_served_tokens", "Tokens in finished replies.", ("kind",))
+        self.endpoint = Endpoint(self.engine, tokenizer, controls, settings, keys, debate, traffic)
+
+    def _count(self, reply: Reply) -> None:
+        for kind, tokens in {"prompt": reply.prompt_tokens, "completion": reply.completion_tokens}.items():
+            if tokens:
+                self._tokens.inc(tokens, {"kind": kind})
 
     def __serve_build_asgi_app__(self) -> Starlette:
         return self.endpoint.app()
@@ -128,13 +136,14 @@ def application(
     deployment = serve.deployment(
         serve.ingress()(Replica),
         ray_actor_options=share,
-        max_ongoing_requests=slots,
-        max_queued_requests=settings.max_queued,
+        # A full replica refuses in OpenAI's shape, and still takes the operator's calls. Serve would not.
+        max_ongoing_requests=slots + settings.max_queued + _DOORWAY,
+        max_queued_requests=_DOORWAY,
         **size,
         **_LIFETIME,
     )
     debaters = team and _debaters(team, settings, gpu, _gpus(model) * bounds.max)
-    return deployment.bind(model, vectors, state, settings, keys, debaters)
+    return deployment.bind(model, vectors, state, settings, keys, debaters, slots + settings.max_queued)
 
 
 def _debaters(team: Team, settings: ServeSettings, gpu: bool, gpus_taken: float) -> Any:

@@ -31,8 +31,8 @@ class ServeSettings(Settings):
     """The largest steering strength, in either direction."""
     max_body_bytes: int = Field(default=2**20, ge=1)
     """The largest request body."""
-    max_queued: int = Field(default=1024, ge=1)
-    """Requests that may wait for a busy replica. Further ones get a 503 at once."""
+    max_queued: int = Field(default=256, ge=1)
+    """Requests that may wait at each busy replica. Further ones get a 503 at once."""
 
     @property
     def is_loopback(self) -> bool:

@@ -25,10 +25,14 @@ def resolve(
     # Only these sections: the others may name a user's modules, which the trained model does not need.
     stored = run.read_json("recipe.json") if run.exists("recipe.json") else {}
     recipe = load_recipe({name: stored[name] for name in ("model", "serve") if name in stored}, overrides)
-    trained = _if_finished(run, "grpo") or run.finished("sft")
+    vectors = _if_finished(run, "vectors")
+    if vectors and not run.find("sft"):
+        name = stored.get("student") or recipe.model.name
+    else:
+        name = f"{_if_finished(run, 'grpo') or run.finished('sft')}/model"
     settings = recipe.serve.model_copy(update={"state": recipe.serve.state or f"{run}/serve"})
     team = _team(stored, overrides) if settings.debate and stored else None
-    return recipe.model.embedded(f"{trained}/model"), _if_finished(run, "vectors"), settings, team
+    return recipe.model.embedded(name), vectors, settings, team
 
 
 def _team(stored: dict[str, Any], overrides: Sequence[str]) -> Team | None:

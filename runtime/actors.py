@@ -43,11 +43,11 @@ class Actor:
 class EngineActor(Actor):
     """One loaded copy of a model, or the one client of a URL that has a rate limit."""
 
-    def __init__(self, model: ModelSettings, api_key: str | None = None) -> None:
-        self.model, self.api_key = model, api_key
+    def __init__(self, model: ModelSettings, api_key: str | None = None, steerable: bool = False) -> None:
+        self.model, self.api_key, self.steerable = model, api_key, steerable
 
     async def start(self) -> None:
-        self.engine = await open_engine(self.model, api_key=self.api_key)
+        self.engine = await open_engine(self.model, self.steerable, self.api_key)
 
     async def generate(self, request: Request) -> Reply:
         try:

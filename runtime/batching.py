@@ -17,6 +17,7 @@ from transformers import AttentionInterface
 
 from .engine import Request
 from .hooks import steered
+from .steering import Values
 
 ATTENTION = "moot_sequences"
 _STEP_TOKENS = 1024
@@ -34,6 +35,8 @@ class Sequence:
     computed: int = 0
     """How many tokens have their keys and values in `kv_L2HTD`."""
     kv_L2HTD: Tensor = field(default_factory=lambda: torch.empty(0))
+    states: dict[int, Values] = field(default_factory=dict)
+    """The output of the layers that the request watches, at the last computed token."""
 
     def __post_init__(self) -> None:
         self.prompt_tokens = len(self.tokens)
@@ -138,7 +141,8 @@ class Batch:
             positions += range(sequence.computed, spans[-1].end)
         ready = [span for span in spans if span.end == len(span.sequence.tokens)]
         device = self.model.device
-        with steered(self.model, steerings):
+        watched = {layer for span in ready for layer in span.sequence.request.watched}
+        with steered(self.model, steerings, watched) as states:
             logits_TV = self.model(
                 input_ids=torch.tensor([tokens], device=device),
                 position_ids=torch.tensor([positions], device=device),
@@ -150,6 +154,9 @@ class Batch:
             ).logits[0]
         for span in spans:
             span.sequence.computed = span.end
+        for span in ready:
+            for layer in span.sequence.request.watched:
+                span.sequence.states[layer] = states[layer][span.start + span.count - 1].float().cpu().numpy()
         return [(span.sequence, logits_V) for span, logits_V in zip(ready, logits_TV, strict=True)]
 
     def retire(self, sequence: Sequence) -> None:
@@ -202,3 +209,12 @@ def sample(sequence: Sequence, logits_V: Tensor) -> int:
     cumulative_V = weights_V.cumsum(0, dtype=torch.float64)
     index = int(torch.searchsorted(cumulative_V, cumulative_V[-1] * sequence.random.random()))
     return index if order_V is None else int(order_V[index])
+
+
+def logprobs_of(sequence: Sequence, logits_V: Tensor, token: int) -> dict[int, float]:
+    """The token's log probability and those of the likeliest, if the request wants them."""
+    if sequence.request.logprobs is None:
+        return {}
+    logprobs_V = logits_V.float().log_softmax(0)
+    tokens = [*logprobs_V.topk(sequence.request.logprobs).indices.tolist(), token]
+    return dict(zip(tokens, logprobs_V[tokens].tolist(), strict=True))

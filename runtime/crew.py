@@ -70,8 +70,12 @@ class Crew:
             )
         gpus = _gpus(model, self._gpu)
         cpus = 0 if gpus else self._cpus
+        steerable = any(s.steering and s.model.key == model.key for t in self.teams for s in t.agents)
         pool = ActorPool(
-            model.name, slots, model.replicas, lambda _: spawn(EngineActor, model, cpus=cpus, gpus=gpus)
+            model.name,
+            slots,
+            model.replicas,
+            lambda _: spawn(EngineActor, model, None, steerable, cpus=cpus, gpus=gpus),
         )
         if not gpus:  # A full batch takes minutes on a CPU, and a newcomer should see a debate sooner.
             pool.opening = min(slots, 12)

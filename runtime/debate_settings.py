@@ -47,8 +47,8 @@ class JudgeSettings(Settings):
     """Your own judge in place of a model: `module:function`, taking a problem and a reply."""
     model: ModelSettings | None = None
     """Keys that differ from `[model]`."""
-    sampling: Sampling = Sampling(temperature=0, max_tokens=256)
-    """How the judge samples."""
+    sampling: Sampling | None = None
+    """The default is temperature 0 and 256 tokens."""
 
 
 class RewriterSettings(Settings):

@@ -1,12 +1,12 @@
 """The one interface between Moot and a language model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from ..agents.chat import Message, Reply
 from ..agents.errors import MootError
-from .steering import Steering
+from .steering import MOST_REMOVED, Steering, Vector
 
 
 class RequestError(MootError):
@@ -37,9 +37,38 @@ class Request:
     steering: Steering | None = None
     json_schema: dict[str, Any] | None = None
     """The shape of the reply, for engines that can enforce one. The caller still validates."""
+    logprobs: int | None = None
+    """Give each token its log probability, and this many of the likeliest tokens with theirs."""
+    readout: Sequence[Vector] = ()
+    """Read each of these in the state that picks each token."""
+
+    @property
+    def watched(self) -> list[int]:
+        return sorted({vector.layer for vector in self.readout})
+
+    def check_fit(self, config: Any) -> None:
+        sizes, steering = config.get_text_config(), self.steering or Steering()
+        for vector in (*steering.vectors, *self.readout):
+            if not 0 <= vector.layer < sizes.num_hidden_layers or vector.values.shape != (sizes.hidden_size,):
+                raise RequestError(f"The vector '{vector.name}' does not fit this model's layers or width.")
+        if len(steering.removed) > MOST_REMOVED:
+            raise RequestError(f"A request may project out at most {MOST_REMOVED} vectors.")
+
+
+@dataclass(frozen=True, slots=True)
+class Token:
+    """A generated token, with whatever its request asked to know."""
+
+    id: int
+    text: str
+    logprob: float | None
+    """After steering, and before temperature."""
+    likeliest: Sequence[tuple[str, float]]
+    readout: Mapping[str, float]
 
 
 OnText = Callable[[str], None]
+OnToken = Callable[[Token], None]
 
 
 class Engine(Protocol):
@@ -52,3 +81,13 @@ class Engine(Protocol):
         ...
 
     async def close(self) -> None: ...
+
+
+class SteerableEngine(Engine, Protocol):
+    """An engine that holds the model itself."""
+
+    async def generate(
+        self, request: Request, on_text: OnText | None = None, on_token: OnToken | None = None
+    ) -> Reply:
+        """`on_token` gets each token but an end token, before `on_text` gets its text."""
+        ...

@@ -22,6 +22,10 @@ async def open_engine(model: ModelSettings, steerable: bool = False, api_key: st
 
         return await VllmEngine.start(path, model, steerable)
 
+    from .probe import probe
     from .transformers_engine import TransformersEngine
 
-    return TransformersEngine.load(path, model.dtype, model.slots("transformers"))
+    engine = TransformersEngine.load(path, model.dtype, model.slots("transformers"))
+    if steerable:
+        await probe(engine, engine.model.config)
+    return engine

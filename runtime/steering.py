@@ -1,5 +1,6 @@
-"""What steering is, for every engine: vectors added to the output of decoder layers."""
+"""What steering is, for every engine: vectors added to, or projected out of, the output of decoder layers."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import blake2b
@@ -7,40 +8,63 @@ from hashlib import blake2b
 import numpy as np
 from numpy.typing import NDArray
 
+NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}")
+"""What a vector may be called, which is never a path."""
+MOST_REMOVED = 4
+"""The most vectors that one request may project out, because a captured graph keeps room for each."""
+Values = NDArray[np.float32]
+
 
 @dataclass(frozen=True, eq=False)
 class Vector:
     name: str
     layer: int
     """The decoder layer, from 0, whose output the vector was read from and is added to."""
-    values: NDArray[np.float32]
+    values: Values
     """What a strength of 1 adds."""
+    origin: float = 0
+    """Where along the vector a reading is zero: the mean of the texts that it points away from."""
+
+    def read(self, state_D: Values) -> float:
+        """A state's place along the vector, in strengths."""
+        squared = float(self.values @ self.values)
+        return float(state_D @ self.values) / squared - self.origin if squared else 0.0
 
 
 @dataclass(frozen=True, eq=False)
 class Steering:
-    """Vectors with their strengths, for one request."""
+    """One request's vectors. A layer's output loses its part along `removed`, and then gains the rest."""
 
-    strengths: tuple[tuple[Vector, float], ...]
+    strengths: tuple[tuple[Vector, float], ...] = ()
     all_tokens: bool = False
     """Steer the prompt too, and not only what is generated."""
+    removed: tuple[Vector, ...] = ()
+
+    @property
+    def vectors(self) -> list[Vector]:
+        return [*(vector for vector, _ in self.strengths), *self.removed]
 
     def first_position(self, prompt_tokens: int) -> int:
         """The last prompt token is steered too, because its state chooses the first generated one."""
         return 0 if self.all_tokens else prompt_tokens - 1
 
     @cached_property
-    def shifts(self) -> dict[int, NDArray[np.float32]]:
-        """The sum to add at each layer."""
-        shifts: dict[int, NDArray[np.float32]] = {}
-        for vector, strength in self.strengths:
-            shifts[vector.layer] = shifts.get(vector.layer, 0) + np.float32(strength) * vector.values
-        return shifts
+    def edits(self) -> dict[int, Values]:
+        """For each layer that changes, a row with the sum to add, and then a basis of what to remove."""
+        edits = {}
+        for layer, width in sorted({(vector.layer, len(vector.values)) for vector in self.vectors}):
+            added = (np.float32(s) * vector.values for vector, s in self.strengths if vector.layer == layer)
+            rows = [sum(added, np.zeros(width, np.float32))]
+            if removed := [vector.values for vector in self.removed if vector.layer == layer]:
+                _, lengths, directions = np.linalg.svd(np.stack(removed), full_matrices=False)
+                rows += list(directions[lengths > 1e-5 * lengths[0]])
+            edits[layer] = np.stack(rows).astype(np.float32)
+        return edits
 
     @cached_property
     def salt(self) -> str:
         """Differs whenever the effect does, so a prefix cache never mixes two steerings."""
         digest = blake2b(digest_size=16)
-        for layer, shift in sorted(self.shifts.items()):
-            digest.update(layer.to_bytes(4) + shift.tobytes())
+        for layer, edit in self.edits.items():
+            digest.update(layer.to_bytes(4) + len(edit).to_bytes(4) + edit.tobytes())
         return digest.hexdigest()

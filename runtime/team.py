@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
 from random import Random
@@ -17,18 +17,19 @@ from ..agents.grading import is_correct
 from ..agents.judge import Judge, Scorer
 from ..agents.mentions import redactor
 from ..agents.panel import Panel, Protocol, VerdictRule
-from ..agents.personas import PAPER, STYLES, Persona
+from ..agents.personas import INTERNALIZED, PAPER, STYLES, Persona
 from ..agents.plugins import load_function
 from ..agents.pooling import rule_for
 from ..agents.problem import Problem, digest
-from ..agents.protocols import PROTOCOLS
+from ..agents.protocols import PROTOCOLS, debate
 from ..agents.tasks import TaskSettings, worked_examples
 from ..agents.trace import Trace, Turn
-from ..agents.trace_text import voices
-from ..agents.verdicts import VERDICTS
+from ..agents.trace_text import untagged, voices
+from ..agents.verdicts import VERDICTS, plurality
 from .debate_settings import AgentSettings, DebateSettings, JudgeSettings, Sampling
 from .engine import Engine, EngineLost, Request
 from .model_settings import ModelSettings
+from .steering import Steering
 
 Engines = Mapping[str, Engine]
 """An engine for each model, by `ModelSettings.key`."""
@@ -41,6 +42,7 @@ class Seat:
     name: str
     model: ModelSettings
     sampling: Sampling
+    steering: Steering | None = field(default=None, kw_only=True)
 
     def chat(self, engines: Engines, seed: int, listener: Listener | None = None) -> Chat:
         sampling, calls = self.sampling, count()
@@ -54,6 +56,7 @@ class Seat:
                 stop=sampling.stop,
                 # Seeds slow vLLM's sampler, and many servers refuse them.
                 seed=digest(seed, self.name, next(calls)) if self.model.engine == "transformers" else None,
+                steering=self.steering,
                 json_schema=schema,
             )
             hear = listener and listener(self.name)
@@ -127,6 +130,13 @@ class Team:
         prompt_price, completion_price = self._prices.get(turn["agent"], (0, 0))
         return (turn["prompt_tokens"] * prompt_price + turn["completion_tokens"] * completion_price) / 1e6
 
+    def one_round(self, *agents: AgentSeat, **rules: Any) -> Self:
+        """These agents, answering alone and voting. The judges stay only if they score."""
+        changes = {"protocol": "debate", "verdict": "plurality", "rounds": 1, "agents": len(agents)}
+        settings = self.settings.model_copy(update=changes | rules)
+        judges, rewriter = (self.judges, self.rewriter) if settings.score else ((), None)
+        return type(self)(agents, judges, settings, debate, plurality, self.seed, rewriter)
+
     def with_engine_kinds(self, gpu: bool) -> Self:
         """The same team with every `auto` engine decided."""
 
@@ -188,8 +198,8 @@ class Team:
 
     async def score(self, trace: Trace, engines: Engines) -> Trace:
         """Have the judges score a reply that gave the verdict, or the last reply if none did."""
-        log = list(trace.turns)
-        reply = (voices(trace) or trace.rounds[-1])[-1].text
+        log, turn = list(trace.turns), (voices(trace) or trace.rounds[-1])[-1]
+        reply = untagged(turn.text) if turn.persona == INTERNALIZED.name else turn.text
         seed = digest(self.seed, trace.problem.id, trace.sample, "score")
         veil = self.veil(engines, seed, log)
         judgements = await asyncio.gather(
@@ -256,7 +266,7 @@ def make_team(
         JudgeSeat(
             name,
             model.updated(judge.model),
-            JudgeSettings().sampling.updated(judge.sampling),
+            Sampling(temperature=0, max_tokens=256).updated(judge.sampling),
             judge.rubric,
             load_function(judge.function) if judge.function else None,
         )

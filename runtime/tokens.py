@@ -1,14 +1,16 @@
 """Between text and token ids, the same way for every embedded engine and for training."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
 from jinja2 import TemplateError
+from tokenizers.decoders import DecodeStream
 
 from ..agents.chat import Message, without_system_role
-from .engine import Request, RequestError
+from .engine import Request, RequestError, Token
+from .steering import Values
 
 
 @lru_cache(maxsize=16)
@@ -52,3 +54,23 @@ def prompt_ids(tokenizer: Any, request: Request, context: int) -> list[int]:
     if min(ids) < 0 or max(ids) >= len(tokenizer):
         raise RequestError("The prompt holds a token id that the model does not have.")
     return ids
+
+
+class Describer:
+    """Describes one reply's tokens, in order. A token's text can depend on the one before it."""
+
+    def __init__(self, tokenizer: Any, request: Request) -> None:
+        self._tokenizer, self._request = tokenizer, request
+        self._decoder, self._before = DecodeStream(skip_special_tokens=False), list[int]()
+
+    def __call__(self, token: int, logprobs: Mapping[int, float], states: Mapping[int, Values]) -> Token:
+        """`logprobs` holds the token and the likeliest ones, and `states` the watched layers' output."""
+        decode, before = self._tokenizer.decode, self._before
+        ranked = sorted(logprobs, key=lambda each: -logprobs[each])[: self._request.logprobs]
+        likeliest = [
+            (decode([*before, each]).removeprefix(decode(before)), logprobs[each]) for each in ranked
+        ]
+        readout = {vector.name: vector.read(states[vector.layer]) for vector in self._request.readout}
+        text = self._decoder.step(self._tokenizer.backend_tokenizer, token) or ""
+        self._before = [token]
+        return Token(token, text, logprobs.get(token), likeliest, readout)

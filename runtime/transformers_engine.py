@@ -11,11 +11,10 @@ from transformers.utils import logging
 
 from ..agents.chat import Reply
 from ..agents.errors import InputError
-from .batching import ATTENTION, Batch, Sequence, sample, unsupported
-from .engine import OnText, Request
-from .hooks import check_fit
+from .batching import ATTENTION, Batch, Sequence, logprobs_of, sample, unsupported
+from .engine import OnText, OnToken, Request
 from .packed_linear import pack_linear_layers
-from .tokens import prompt_ids
+from .tokens import Describer, prompt_ids
 
 
 def load_model(path: str, dtype: str = "auto", **options: Any) -> tuple[Any, Any]:
@@ -39,6 +38,8 @@ def load_model(path: str, dtype: str = "auto", **options: Any) -> tuple[Any, Any
 class _Call:
     reply: asyncio.Future[Reply]
     on_text: OnText | None
+    on_token: OnToken | None
+    describe: Describer
     text: str = ""
     sent: int = 0
     decoder: DecodeStream = field(default_factory=lambda: DecodeStream(skip_special_tokens=False))
@@ -65,16 +66,18 @@ class TransformersEngine:
         pack_linear_layers(model, batch_size)
         return cls(model, tokenizer, batch_size)
 
-    async def generate(self, request: Request, on_text: OnText | None = None) -> Reply:
+    async def generate(
+        self, request: Request, on_text: OnText | None = None, on_token: OnToken | None = None
+    ) -> Reply:
         prompt = prompt_ids(self.tokenizer, request, self._context)
-        if request.steering:
-            check_fit(self.model, request.steering)
+        request.check_fit(self.model.config)
         sequence = Sequence(request, prompt, min(self._context, len(prompt) + request.max_tokens))
-        call = self._calls[sequence] = _Call(asyncio.get_running_loop().create_future(), on_text)
+        reply = asyncio.get_running_loop().create_future()
+        self._calls[sequence] = _Call(reply, on_text, on_token, Describer(self.tokenizer, request))
         self._arrivals.append(sequence)
         if self._loop is None or self._loop.done():
             self._loop = asyncio.create_task(self._run())
-        return await call.reply
+        return await reply
 
     async def close(self) -> None:
         for call in self._calls.values():
@@ -97,21 +100,25 @@ class TransformersEngine:
                 for sequence in self._batch.running or self._batch.waiting:
                     self._fail(sequence, error)
                 continue
-            for sequence, token in drawn:
+            for sequence, token, logprobs in drawn:
                 try:
-                    self._advance(sequence, token)
+                    self._advance(sequence, token, logprobs)
                 except Exception as error:
                     self._fail(sequence, error)
 
-    def _step(self) -> list[tuple[Sequence, int]]:
+    def _step(self) -> list[tuple[Sequence, int, dict[int, float]]]:
         vocabulary = len(self.tokenizer)  # An embedding matrix can have spare rows that are no token.
-        return [(sequence, sample(sequence, logits[:vocabulary])) for sequence, logits in self._batch.step()]
+        drawn = []
+        for sequence, logits_V in self._batch.step():
+            token = sample(sequence, logits_V[:vocabulary])
+            drawn.append((sequence, token, logprobs_of(sequence, logits_V[:vocabulary], token)))
+        return drawn
 
     def _fail(self, sequence: Sequence, error: Exception) -> None:
         if not (reply := self._calls[sequence].reply).done():
             reply.set_exception(error)
 
-    def _advance(self, sequence: Sequence, token: int) -> None:
+    def _advance(self, sequence: Sequence, token: int, logprobs: dict[int, float]) -> None:
         call, stops = self._calls[sequence], sequence.request.stop
         if call.reply.done():
             return
@@ -121,6 +128,8 @@ class TransformersEngine:
             finish = "stop"
         else:
             call.text += call.decoder.step(self.tokenizer.backend_tokenizer, token) or ""
+            if call.on_token:
+                call.on_token(call.describe(token, logprobs, sequence.states))
         if found := [at for stop in stops if (at := call.text.find(stop, call.sent)) >= 0]:
             call.text, finish = call.text[: min(found)], "stop"
         # Hold back what could be the start of a stop string.

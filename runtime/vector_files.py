@@ -12,13 +12,14 @@ from .folder import Folder
 from .steering import Vector
 
 _SUFFIX = ".safetensors"
+_LARGEST = 1e9
 
 
 def save_vector(folder: Folder, vector: Vector, base_model: str) -> None:
     """Write NAME.safetensors. Its `scale` is the length of what a strength of 1 adds."""
     values = np.ascontiguousarray(vector.values, np.float32)
     metadata = {"base_model": base_model, "layer": str(vector.layer), "scale": str(np.linalg.norm(values))}
-    folder.write(vector.name + _SUFFIX, save({"vector": values}, metadata))
+    folder.write(vector.name + _SUFFIX, save({"vector": values}, metadata | {"origin": str(vector.origin)}))
 
 
 def load_vectors(folder: Folder, model_path: str) -> dict[str, Vector]:
@@ -37,10 +38,11 @@ def parse_vector(name: str, data: bytes, model_path: str, source: str) -> Vector
         # safetensors reads metadata only from a path, and this file may be in an object store.
         metadata = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])["__metadata__"]
         layer, made_for = int(metadata["layer"]), _identity(metadata["base_model"])
+        origin = float(metadata.get("origin", 0))
     except (SafetensorError, KeyError, ValueError, TypeError, OSError):
         raise InputError(f"{source} is damaged, or is not a steering vector.") from None
-    if not np.isfinite(values).all():
-        raise InputError(f"{source} holds values that are not finite.")
+    if not (np.abs(np.append(values, origin)) < _LARGEST).all():
+        raise InputError(f"{source} holds values that are not finite, or not below {_LARGEST:g}.")
     config = json.loads(Path(model_path, "config.json").read_bytes())
     base = _identity(config.get("moot_base_model") or model_path)
     if made_for not in (base, _identity(model_path)):
@@ -52,7 +54,7 @@ def parse_vector(name: str, data: bytes, model_path: str, source: str) -> Vector
             f"{source} holds {values.size} values for layer {layer}, "
             f"and the model has {depth} layers of {width}."
         )
-    return Vector(name, layer, values)
+    return Vector(name, layer, values, origin)
 
 
 def _identity(model: str) -> str:

@@ -2,7 +2,6 @@
 
 # pyright: reportMissingImports=false
 
-import asyncio
 import dataclasses
 import os
 import secrets
@@ -16,11 +15,11 @@ from transformers import AutoTokenizer
 
 from ..agents.chat import Reply
 from ..agents.errors import InputError, MootError, suggest
-from .engine import OnText, Request, RequestError
-from .hooks import check_fit
+from .engine import OnText, OnToken, Request, RequestError
 from .model_settings import ModelSettings
-from .steering import Steering, Vector
-from .tokens import prompt_ids
+from .probe import probe
+from .steering import Steering, Values
+from .tokens import Describer, prompt_ids
 from .vllm_steering import KEY, Plan
 
 # vLLM reads these when it is imported, so this module imports it only inside functions.
@@ -97,22 +96,24 @@ class VllmEngine:
         engine = cls(llm, tokenizer, steerable)
         try:
             if steerable:
-                await engine.probe()
+                await probe(engine, engine.config)
         except BaseException:
             await engine.close()
             raise
         return engine
 
-    async def generate(self, request: Request, on_text: OnText | None = None) -> Reply:
+    async def generate(
+        self, request: Request, on_text: OnText | None = None, on_token: OnToken | None = None
+    ) -> Reply:
         from vllm.sampling_params import RequestOutputKind, StructuredOutputsParams
 
-        context = self.llm.model_config.max_model_len
+        context, steering = self.llm.model_config.max_model_len, request.steering or Steering()
         prompt, plan = prompt_ids(self.tokenizer, request, context), None
-        if request.steering and request.steering.strengths:
+        if steering.vectors or request.readout:
             if not self.steerable:
                 raise RequestError("This vLLM engine was started without steering.")
-            check_fit(self, request.steering)
-            plan = Plan.of(request.steering, len(prompt))
+            request.check_fit(self.config)
+            plan = Plan.of(steering, len(prompt), request.watched)
         schema = request.json_schema
         outputs = self._outputs(
             prompt,
@@ -122,46 +123,38 @@ class VllmEngine:
             top_p=request.top_p,
             stop=list(request.stop),
             seed=request.seed,
+            logprobs=request.logprobs,
             structured_outputs=StructuredOutputsParams(json=schema) if schema else None,
             skip_special_tokens=False,
             spaces_between_special_tokens=False,
-            output_kind=RequestOutputKind.DELTA if on_text else RequestOutputKind.FINAL_ONLY,
+            output_kind=RequestOutputKind.DELTA if on_text or on_token else RequestOutputKind.FINAL_ONLY,
         )
         text, tokens, finish = "", 0, None
+        describe, states = Describer(self.tokenizer, request), {}
         async with aclosing(outputs):
             async for output in outputs:
+                if on_token:
+                    states |= await self._take_states(plan)
+                    for position, (token, logprobs) in enumerate(_shown(output), len(prompt) + tokens):
+                        on_token(describe(token, logprobs, states.pop(position - 1, {})))
+                if on_text and output.text:
+                    on_text(output.text)
                 text, tokens, finish = (
                     text + output.text,
                     tokens + len(output.token_ids),
                     output.finish_reason,
                 )
-                if on_text and output.text:
-                    on_text(output.text)
         if finish not in ("stop", "length"):
             raise MootError(f"vLLM ended a request early ({finish}).")
         return Reply(text, finish, len(prompt), tokens)
 
-    async def probe(self) -> None:
-        """Refuse to go on unless opposite vectors, large enough to drown the model, pick different tokens.
-
-        Prompts and generated tokens can run in different compiled graphs, so each is tried alone.
-        """
-        sizes = self.config.get_text_config()
-        values = np.random.default_rng(0).normal(0, 1000, sizes.hidden_size).astype(np.float32)
-        vector = Vector("probe", sizes.num_hidden_layers // 2, values)
-        prompt = self.tokenizer.encode("One, two, three,")
-
-        async def token(index: int, strength: float) -> int:
-            plan = Plan.of(Steering(((vector, strength),)), len(prompt) + index)
-            outputs = self._outputs(prompt, plan, max_tokens=index + 1, temperature=0, ignore_eos=True)
-            return [output async for output in outputs][-1].token_ids[-1]
-
-        for index in (0, 1):
-            if len(set(await asyncio.gather(token(index, 1), token(index, -1)))) == 1:
-                raise MootError(
-                    "A steering vector has no effect on this model in vLLM: try "
-                    "model.vllm.enforce_eager=true, or model.engine=transformers."
-                )
+    async def _take_states(self, plan: Plan | None) -> dict[int, dict[int, Values]]:
+        """By position and layer. vLLM's outputs have no place for them, so the worker is asked."""
+        if not (plan and plan.watched):
+            return {}
+        taken, *_ = await self.llm.collective_rpc("take_states", args=(plan.name,))
+        rows = {at: np.frombuffer(data, np.float32).reshape(len(plan.watched), -1) for at, data in taken}
+        return {at: dict(zip(plan.watched, states_LD, strict=True)) for at, states_LD in rows.items()}
 
     async def check_health(self) -> None:
         """Raises once vLLM's own processes have died."""
@@ -189,11 +182,23 @@ class VllmEngine:
             raise RequestError(str(error)) from None
 
 
+def _shown(output: Any) -> list[tuple[int, dict[int, float]]]:
+    """An output's tokens with their log probabilities, less an end token."""
+    tables = output.logprobs or [{}] * len(output.token_ids)
+    tokens = [
+        (token, {each: found.logprob for each, found in table.items()})
+        for token, table in zip(output.token_ids, tables, strict=True)
+    ]
+    ended = output.finish_reason == "stop" and not isinstance(output.stop_reason, str)
+    return tokens[:-1] if ended else tokens
+
+
 def _check_token_order(config: Any) -> None:
     """Steering finds a token by its place in the batch, so refuse the features that split or move rows."""
     parallel = config.parallel_config
     features = {
         "speculative decoding": config.speculative_config is not None,
+        "pipeline parallelism": parallel.pipeline_parallel_size > 1,
         "micro-batching": parallel.use_ubatching,
         "prefill context parallelism": parallel.prefill_context_parallel_size > 1,
         "sequence parallelism": parallel.use_sequence_parallel_moe,

@@ -1,4 +1,4 @@
-"""The steering plugin: vLLM's own worker, which also fills a `ShiftTable` before each step.
+"""The steering plugin: vLLM's own worker, which also fills an `EditTable` before each step.
 
 vLLM imports this in its worker processes, by the name in its `worker_cls` argument.
 """
@@ -11,7 +11,7 @@ from typing import Any
 from vllm.platforms import current_platform
 
 from .hooks import decoder_layers
-from .vllm_steering import KEY, Plan, ShiftTable
+from .vllm_steering import KEY, EditTable, Plan
 
 if current_platform.is_cpu():
     from vllm.v1.worker.cpu_worker import CPUWorker as Worker
@@ -24,13 +24,14 @@ class SteeringWorker(Worker):
         """vLLM compiles the model and captures its graphs after this, so both include the table."""
         super().load_model(**options)
         self._plans: dict[str, Plan] = {}
-        self._table = ShiftTable(
+        self._table = EditTable(
             list(decoder_layers(self.model_runner.get_model())),
             self.model_config.get_hidden_size(),
             self.scheduler_config.max_num_seqs,
             self.scheduler_config.max_num_batched_tokens,
             self.model_config.dtype,
             self.device,
+            self.model_config.enforce_eager,
         )
         # Only the runner knows a batch's order, and it offers no callback between that and the forward pass.
         if self.use_v2_model_runner:
@@ -44,7 +45,12 @@ class SteeringWorker(Worker):
         for request in scheduler_output.scheduled_new_reqs:
             if request.sampling_params and (plan := (request.sampling_params.extra_args or {}).get(KEY)):
                 self._plans[request.req_id] = Plan.decode(plan)
-        return super().execute_model(scheduler_output)
+        output = super().execute_model(scheduler_output)
+        self._table.keep_states()
+        return output
+
+    def take_states(self, name: str) -> list[tuple[int, bytes]]:
+        return self._table.take_states(name)
 
     def _follow_v1(self, runner: Any) -> None:
         prepare = runner._prepare_inputs

@@ -69,10 +69,16 @@ def marks(trace: Trace, metric: Metric) -> dict[str, float]:
     if trace.problem.kind != "open":
         return {"accuracy": float(trace.correct is True)}
     if metric == "rouge":
-        scores = _rouge().score(trace.problem.gold, trace.answer or "")
-        return {"accuracy": scores["rougeL"].fmeasure} | {name: scores[name].fmeasure for name in ROUGES}
+        scores = rouge(trace.problem.gold or "", trace.answer or "")
+        return {"accuracy": scores["rougeL"]} | scores
     score = 0.0 if trace.answer is None else trace.score
     return {} if score is None else {"accuracy": score}
+
+
+def rouge(reference: str, text: str) -> dict[str, float]:
+    """The F1 of each of `ROUGES`."""
+    scores = _rouge().score(reference, text)
+    return {name: scores[name].fmeasure for name in ROUGES}
 
 
 @cache

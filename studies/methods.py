@@ -1,12 +1,9 @@
 """The methods that an evaluation compares. Each is a team, so one scheduler runs them all."""
 
 from dataclasses import replace
-from typing import Any
 
 from ..agents.adaptive import adaptive
 from ..agents.personas import INTERNALIZED
-from ..agents.protocols import debate
-from ..agents.verdicts import plurality
 from ..runtime.debate_settings import Sampling
 from ..runtime.model_settings import ModelSettings
 from ..runtime.team import AgentSeat, Team
@@ -15,18 +12,6 @@ TRAINED = {"final_only": "final_only", "sft": "sft", "internalized": "grpo"}
 """The stage whose model each trained method uses."""
 FIRST_ROUND = ("single", "vote")
 """The methods that the first round of a debate already holds."""
-
-
-def _one_round(team: Team, agents: tuple[AgentSeat, ...]) -> Team:
-    changes: dict[str, Any] = {
-        "protocol": "debate",
-        "verdict": "plurality",
-        "rounds": 1,
-        "agents": len(agents),
-    }
-    settings = team.settings.model_copy(update=changes)
-    judges = team.judges if settings.score else ()
-    return replace(team, agents=agents, judges=judges, settings=settings, protocol=debate, verdict=plurality)
 
 
 def _budget(team: Team) -> int:
@@ -38,16 +23,16 @@ def untrained_team(method: str, team: Team) -> Team:
     first = team.agents[0]
     match method:
         case "single":
-            return _one_round(team, (first,))
+            return team.one_round(first)
         case "vote":
-            return _one_round(team, team.agents)
+            return team.one_round(*team.agents)
         case "single_budget":  # A higher limit alone would change nothing, so the agent is told to use it.
             style = f"{first.persona.style} Take your time: solve it in several ways and compare them."
             sampling = first.sampling.model_copy(update={"max_tokens": _budget(team)})
             alone = replace(first, persona=replace(first.persona, style=style), sampling=sampling)
-            return _one_round(team, (alone,))
+            return team.one_round(alone)
         case "adaptive":
-            vote = _one_round(team, team.agents)
+            vote = team.one_round(*team.agents)
             settings = vote.settings.model_copy(update={"protocol": "adaptive"})
             return replace(vote, settings=settings, protocol=adaptive)
         case "no_peers":
@@ -59,4 +44,4 @@ def trained_team(team: Team, model: ModelSettings, sampling: Sampling | None) ->
     """One model that gets the bare question and may write as much as a whole debate, with its tags."""
     whole = _budget(team) + 8 * team.settings.rounds * len(team.agents) + 32
     sampling = team.settings.sampling.model_copy(update={"max_tokens": whole, "stop": ()}).updated(sampling)
-    return _one_round(team, (AgentSeat("agent_1", model, sampling, INTERNALIZED),))
+    return team.one_round(AgentSeat("agent_1", model, sampling, INTERNALIZED))

@@ -10,7 +10,7 @@ from ..runtime.run import Run
 from ..runtime.shards import Shards
 
 Row = dict[str, Any]
-_ORDER = ("debate", "sft", "grpo", "final_only", "vectors", "eval", "scaling", "sweep")
+_ORDER = ("debate", "sft", "grpo", "final_only", "untagged", "vectors", "eval", "scaling", "sweep")
 
 
 def run_status(folder: str | Path) -> Row:

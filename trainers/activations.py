@@ -1,48 +1,72 @@
-"""Reading a model's hidden states over replies. Shapes: B texts, T tokens, D width."""
+"""Reading a model over replies. Shapes: B texts, L layers, T tokens, D width, V vocabulary."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
 from typing import Any, Literal
 
 import torch
 from torch import Tensor
+from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
 
 from ..runtime.hooks import decoder_layers
 
-_BATCH = 16
+Encoded = tuple[list[int], list[int]]
+"""A context and a reply."""
 
 
 class _Read(Exception):
-    """Ends a forward pass once the wanted layer has run."""
+    """Ends a forward pass once the wanted layers have run."""
 
 
 @torch.inference_mode()
 def read_replies(
-    model: Any, texts: Sequence[tuple[list[int], list[int]]], layer: int, pooling: Literal["mean", "last"]
+    model: Any, texts: Sequence[Encoded], layers: Sequence[int], pooling: Literal["mean", "last"]
 ) -> Tensor:
-    """One layer's output for each (context, reply), pooled over the reply."""
-    states_BD = torch.empty(len(texts), model.config.get_text_config().hidden_size)
-    by_length = sorted(range(len(texts)), key=lambda index: sum(map(len, texts[index])))
-    for start in range(0, len(texts), _BATCH):
-        batch = by_length[start : start + _BATCH]
-        # Padding goes on the right, where causal attention never looks, so it needs no mask.
-        tokens_BT = pad_sequence([torch.tensor(texts[i][0] + texts[i][1]) for i in batch], batch_first=True)
-        hidden_BTD = _layer_output(model, tokens_BT.to(model.device), layer)
+    """The output of some layers, in rising order, pooled over each reply."""
+    states_BLD = torch.empty(len(texts), len(layers), model.config.get_text_config().hidden_size)
+    for batch, tokens_BT in _batches(model, texts, tokens=8192):
+        hidden_BLTD = _outputs(model, tokens_BT, layers)
         for row, index in enumerate(batch):
             context, reply = map(len, texts[index])
             first = context if pooling == "mean" else context + reply - 1
-            states_BD[index] = hidden_BTD[row, first : context + reply].float().mean(0).cpu()
-    return states_BD
+            states_BLD[index] = hidden_BLTD[row, :, first : context + reply].float().mean(1).cpu()
+    return states_BLD
 
 
-def _layer_output(model: Any, tokens_BT: Tensor, layer: int) -> Tensor:
+@torch.inference_mode()
+def reply_losses(model: Any, texts: Sequence[Encoded]) -> list[float]:
+    """The negative log probability of each whole reply."""
+    losses = [0.0] * len(texts)
+    for batch, tokens_BT in _batches(model, texts, tokens=2048):
+        logits_BTV = model(input_ids=tokens_BT, use_cache=False).logits
+        for row, index in enumerate(batch):
+            context, reply = map(len, texts[index])
+            logits_TV = logits_BTV[row, context - 1 : context + reply - 1].float()
+            losses[index] = float(cross_entropy(logits_TV, tokens_BT[row, context:][:reply], reduction="sum"))
+    return losses
+
+
+def _batches(model: Any, texts: Sequence[Encoded], tokens: int) -> Iterator[tuple[list[int], Tensor]]:
+    left = sorted(range(len(texts)), key=lambda index: -sum(map(len, texts[index])))
+    while left:
+        size = min(16, max(1, tokens // sum(map(len, texts[left[0]]))))
+        batch, left = left[:size], left[size:]
+        # Padding goes on the right, where causal attention never looks, so it needs no mask.
+        tokens_BT = pad_sequence([torch.tensor(texts[i][0] + texts[i][1]) for i in batch], batch_first=True)
+        yield batch, tokens_BT.to(model.device)
+
+
+def _outputs(model: Any, tokens_BT: Tensor, layers: Sequence[int]) -> Tensor:
     outputs = []
 
     def keep(_layer: Any, _inputs: Any, output: Any) -> None:
-        outputs.append(output[0] if isinstance(output, tuple) else output)
-        raise _Read
+        outputs.append((output[0] if isinstance(output, tuple) else output).clone())
+        if len(outputs) == len(layers):
+            raise _Read
 
-    with decoder_layers(model)[layer].register_forward_hook(keep), suppress(_Read):
+    with ExitStack() as hooks, suppress(_Read):
+        for layer in layers:
+            hooks.enter_context(decoder_layers(model)[layer].register_forward_hook(keep))
         model(input_ids=tokens_BT, use_cache=False)
-    return outputs[0]
+    return torch.stack(outputs, dim=1)

@@ -4,14 +4,14 @@ import random
 from bisect import bisect
 from collections import Counter
 from collections.abc import Container, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Literal
 
 from ..agents.errors import InputError
 from ..agents.problem import Problem, digest
 from ..agents.trace import Trace
-from ..agents.trace_text import END, Rung, defuse, render, seats, tags
+from ..agents.trace_text import END, Rung, defuse, render, seats, tags, untagged
 from .settings import Ladder, SftSettings
 
 # An endless source of unusable problems would otherwise be read for ever.
@@ -72,6 +72,11 @@ def ladder_examples(debates: list[Trace], settings: SftSettings, seed: int) -> l
         Example(trace.problem, rung, render(trace, rung, voice=digest(seed, trace.problem.key) + draw))
         for (trace, draw), rung in zip(draws, _deal_rungs(settings.ladder, len(draws)), strict=True)
     ]
+
+
+def untagged_examples(debates: list[Trace], settings: SftSettings, seed: int) -> list[Example]:
+    """A control for steering: the ladder's examples with no tag but the end."""
+    return [replace(e, text=f"{untagged(e.text)}\n\n{END}") for e in ladder_examples(debates, settings, seed)]
 
 
 def final_examples(debates: list[Trace], settings: SftSettings, seed: int) -> list[Example]:

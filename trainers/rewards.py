@@ -10,10 +10,10 @@ from typing import Self
 
 from ..agents.errors import InputError
 from ..agents.grading import is_correct, read_answer
-from ..agents.judge import Scorer
+from ..agents.judge import YES, Scorer
 from ..agents.plugins import call, load_function
 from ..agents.problem import Problem
-from ..agents.trace_text import CONSENSUS, END, TAG, agent_tag, round_tag, verdict_text
+from ..agents.trace_text import CONSENSUS, END, TAG, agent_tag, round_tag, untagged, verdict_text
 from .settings import GrpoSettings
 
 NO_JUDGE = "The judge reward needs a judge: add a [judges.NAME] section with a rubric."
@@ -50,7 +50,12 @@ async def judged(judge: Scorer | None, problem: Problem, text: str) -> float | N
     if not text.endswith(END):
         return 0.0
     assert judge
-    return await call(judge, problem, re.sub(rf"{TAG.pattern}:? ?", "", text).strip())
+    return await call(judge, problem, untagged(text))
+
+
+async def judged_yes(judge: Scorer | None, problem: Problem, text: str) -> float | None:
+    score = await judged(judge, problem, text)
+    return None if score is None else float(score >= YES)
 
 
 def needs_gold(settings: GrpoSettings) -> bool:
@@ -58,7 +63,7 @@ def needs_gold(settings: GrpoSettings) -> bool:
 
 
 def needs_judges(settings: GrpoSettings) -> bool:
-    return "judge" in (settings.reward, *settings.extra_rewards)
+    return not {"judge", "judge_yes"}.isdisjoint((settings.reward, *settings.extra_rewards))
 
 
 @dataclass(frozen=True)
@@ -78,6 +83,7 @@ class Rewards:
     @classmethod
     def of(cls, settings: GrpoSettings, judge: Scorer | None = None) -> Self:
         built_in = {"verdict": right_verdict, "paper": right_within_limit, "judge": partial(judged, judge)}
+        built_in["judge_yes"] = partial(judged_yes, judge)
         functions = {
             "well_formed": tags_present if settings.reward == "paper" else well_formed,
             "right": load_function(settings.reward, built_in),

@@ -124,7 +124,7 @@ class GrpoSettings(Settings):
     levels: int | None = Field(default=None, ge=2)
     """Move the limit and the format weight in this many equal stretches. Unset, they move at every step."""
     reward: str = "verdict"
-    """What counts as right: `verdict`, `paper`, `judge`, or your own `module:function`."""
+    """What counts as right: `verdict`, `paper`, `judge`, `judge_yes`, or your own `module:function`."""
     extra_rewards: dict[str, float] = {}
     """Further rewards to add, each with its weight, as `{ "mine:brief" = 0.2 }`."""
     learning_rate: PositiveFloat = 5e-6

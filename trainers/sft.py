@@ -1,16 +1,26 @@
 """Supervised fine-tuning on debates: the first half of internalization."""
 
 from collections.abc import Container, Iterable
-from typing import Any
+from typing import Any, Literal
 
 from ..agents.problem import digest
 from ..agents.trace import Trace
 from ..agents.trace_text import END
 from ..runtime.folder import Folder
 from .curves import Row, first_and_last, read_curves
-from .examples import choose_debates, debate_tags, final_examples, ladder_examples, split_validation
+from .examples import (
+    choose_debates,
+    debate_tags,
+    final_examples,
+    ladder_examples,
+    split_validation,
+    untagged_examples,
+)
 from .job import Job, require_even_split, run_job
 from .settings import SftSettings, TrainSettings
+
+Form = Literal["sft", "final_only", "untagged"]
+_EXAMPLES = {"sft": ladder_examples, "final_only": final_examples, "untagged": untagged_examples}
 
 
 def train_sft(
@@ -21,20 +31,20 @@ def train_sft(
     stage: Folder,
     held_out: Container[int],
     seed: int,
-    final_only: bool = False,
+    form: Form = "sft",
 ) -> dict[str, Any]:
     """Teach `model` to write debates, save it to `stage / "model"`, and return a summary.
 
     Debates on a problem whose key is in `held_out` are left out. Call it inside a Ray session.
-    With `final_only` the model learns each debate's final reply alone, which is a baseline.
+    The other forms are baselines: each debate's final reply alone, and the debates without their tags.
     """
     require_even_split(settings.batch_size, "sft.batch_size", train)
     debates, left_out = choose_debates(traces, settings, held_out)
-    write = final_examples if final_only else ladder_examples
+    write = _EXAMPLES[form]
     training, kept_back = split_validation(debates, settings.validation, seed)
     examples, validation = write(training, settings, seed), write(kept_back, settings, seed)
-    name, tags = ("final_only", [END]) if final_only else ("sft", debate_tags(debates))
-    job = Job(name, model, stage, train, settings.batch_size, seed, digest([digest(e) for e in examples]))
+    tags = debate_tags(debates) if form == "sft" else [END]
+    job = Job(form, model, stage, train, settings.batch_size, seed, digest([digest(e) for e in examples]))
     summary = run_job(job, _loop, (settings, examples, tags, validation), _describe)
     left_out["too_long"] = summary.pop("too_long")
     curves = read_curves(stage)

@@ -17,6 +17,7 @@ SUMMARIES = {
     "grpo": "Reinforce short, right answers in the SFT model.",
     "vectors": "Extract a steering vector for each agent.",
     "eval": "Compare methods on held-out problems.",
+    "sweep": "Measure what each strength of steering does.",
 }
 RecipeName = Annotated[
     str | None, Parameter(help="A TOML file or a shipped name. The default is the run's own recipe.")
@@ -87,11 +88,14 @@ def _run(
             results.print(printable(line))
         return {}
     done = run_recipe(recipe, out, stages, start_from, task)
-    stage, summary = list(done.items())[-1]
-    if stage == "eval":
-        results.print(summary_table(summary), soft_wrap=False)
-    else:
-        results.print_json(data=summary)
+    if "eval" in done:
+        results.print(summary_table(done["eval"]), soft_wrap=False)
+    if "sweep" in done:
+        from ...studies.sweep.display import meaning, sweep_table
+
+        results.print(sweep_table(done["sweep"]), "", meaning(done["sweep"]), soft_wrap=False)
+    if (last := list(done)[-1]) not in ("eval", "sweep"):
+        results.print_json(data=done[last])
     return done
 
 

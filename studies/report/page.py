@@ -20,7 +20,7 @@ from ..summary_tables import cells
 from .answer import meaning
 from .charts import accuracy_figure, curve_figures, inline
 from .debates import MOVES, changed, moves, read_debates
-from .sections import fingerprint_section, team_section
+from .sections import fingerprint_section, sweep_sections, team_section
 
 NAME = "report.html"
 _BROWSER_BYTES = 6_000_000
@@ -54,6 +54,7 @@ def write_report(folder: str | Path) -> str:
         move_names=MOVES,
         moves=moves(sample),
         curves={name: list(map(inline, curve_figures(name, rows))) for name, rows in trained.items() if rows},
+        sweeps=list(sweep_sections(run)),
         team=team_section(run, sample),
         fingerprint=fingerprint_section(sample),
         stages=stages,

@@ -1,6 +1,6 @@
 """The studies that a report makes from a run's sample of debates. One that does not apply is left out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ...agents.errors import InputError
@@ -11,6 +11,7 @@ from ..fingerprint.phrases import give_aways
 from ..fingerprint.validation import cross_validate
 from ..plots import team_figure
 from ..replies import first_replies
+from ..sweep.display import meaning, sweep_figure, sweep_table
 from ..team.arms import conditions_of
 from ..team.study import study_replies, study_team
 from ..team.text import describe
@@ -18,6 +19,17 @@ from .charts import inline
 
 _RESAMPLES = 200
 _TEXTS = 600
+
+
+def sweep_sections(run: Run) -> Iterator[dict[str, Any]]:
+    for name in ("sweep/recovery.json", "sweep/suppression.json"):
+        if run.exists(name):
+            found = run.read_json(name)
+            yield {
+                "meaning": meaning(found),
+                "chart": inline(sweep_figure(found)),
+                "table": sweep_table(found),
+            }
 
 
 def team_section(run: Run, traces: Sequence[Trace]) -> dict[str, Any] | None:

@@ -33,6 +33,21 @@ def ids(tmp_path):
     return sorted(trace.problem.id for trace in debates_of(tmp_path / "run"))
 
 
+def test_a_dry_run_spends_nothing_and_goes_by_a_pilot_where_there_is_one(debate, tmp_path, capsys):
+    prices = ["--set=model.prompt_price=10000", "--set=model.completion_price=20000"]
+    with Server() as server:
+        assert debate(server, "--dry-run") == 0
+        assert (server.requests, (tmp_path / "run").exists()) == ([], False)
+        plan = capsys.readouterr().out
+        assert "and 30,720 out, if every reply runs to its limit" in plan
+        assert debate(server, "--limit", "2") == 0
+        assert any(prompt_of(body) in plan for body in server.requests)
+        assert debate(server, "--dry-run", *prices) == 0
+    assert (
+        "10 debates, about 300 tokens in and 150 out, costing 6.00, going by the 2" in capsys.readouterr().out
+    )
+
+
 def test_debates_are_saved_exported_and_not_repeated(debate, tmp_path, capsysbinary):
     with Server() as server:
         assert debate(server) == 0

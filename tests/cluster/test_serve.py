@@ -1,17 +1,32 @@
 """The endpoint on real Ray Serve, with the transformers engine."""
 
+import asyncio
+import re
 import socket
+import time
+from contextlib import suppress
 
+import httpx2
+import openai
+import psutil
 import pytest
+from selenium.webdriver import Keys
+from selenium.webdriver.support.wait import WebDriverWait
 
 from moot.agents.chat import user
 from moot.agents.errors import InputError
 from moot.cluster.serve import serve
 from moot.cluster.serve_settings import ServeSettings
 from moot.runtime.model_settings import ModelSettings
+from support.browser import chromium, overflows
 from support.models import save_tiny_model
 from support.nodes import free_port
-from support.vllm_endpoint import EndpointChecks, serving
+from support.vllm_endpoint import ADMIN, EndpointChecks, ask, serving
+
+
+def _is_replica(process):
+    with suppress(psutil.Error):
+        return "ServeReplica" in " ".join(process.cmdline())
 
 
 class TestEndpoint(EndpointChecks):
@@ -28,9 +43,80 @@ class TestEndpoint(EndpointChecks):
         assert "Agent 3, round 2" in reply.choices[0].message.content
         assert reply.usage.completion_tokens == 12
 
+    def test_the_playground_streams_both_replies_in_the_readouts_colours(self, server):
+        with chromium(width=390) as browser:
+            browser.get(server.url.removesuffix("v1"))
+            wait = WebDriverWait(browser, 30)
+            wait.until(lambda _: browser.find_element("name", "agent_1")).send_keys(Keys.END)
+            browser.find_element("tag name", "button").click()
+            plain, steered = (
+                wait.until(lambda _, side=side: browser.find_element("css selector", f"#{side} span"))
+                for side in ("plain", "steered")
+            )
+            readings = [
+                float(re.search(r"agent_1: (\S+)", token.get_attribute("title"))[1])
+                for token in (plain, steered)
+            ]
+            assert readings[1] - readings[0] == pytest.approx(5, abs=0.02)
+            assert plain.text != steered.text
+            assert "rgba(" in steered.get_attribute("style")
+            assert not overflows(browser)
+
     # These two come last: the first must see the debate's process, and the second stops the server.
     test_nothing_listens_beyond_loopback = EndpointChecks.test_nothing_listens_beyond_loopback
     test_ctrl_c_leaves_no_process = EndpointChecks.test_ctrl_c_leaves_no_process
+
+
+async def test_no_reply_has_the_wrong_steering_while_a_replica_dies_and_a_vector_changes(tmp_path):
+    with serving(tmp_path, "transformers", "serve.replicas=2", "serve.debate=false") as server:
+        async with server.client() as client, httpx2.AsyncClient(headers=ADMIN, timeout=60) as http:
+
+            async def reply(name, strength):
+                return (
+                    (await ask(client, extra_body={"steering": {name: strength}})).choices[0].message.content
+                )
+
+            async def upload(sign):
+                (await http.put(f"{server.url}/steering/live", content=server.file(sign))).raise_for_status()
+
+            async def load(strength):
+                while time.monotonic() < deadline:
+                    before = len(signs)
+                    try:
+                        text = await reply("live", strength)
+                    except openai.APIError:
+                        continue
+                    allowed = [*signs[before - 1 :], *([-1] if changing else [])]
+                    outcomes.append((signs[before - 1], text in [right[sign * strength] for sign in allowed]))
+
+            def replicas():
+                return [p for p in server.family() if _is_replica(p)]
+
+            right = {strength: await reply("agent_1", strength) for strength in (-4, 0, 4)}
+            await upload(1)
+            signs, changing, outcomes, deadline = [1], False, [], time.monotonic() + 120
+            clients = asyncio.gather(*map(load, (-4, 0, 4) * 2))
+            await asyncio.sleep(1)
+            killed, survivor = replicas()
+            killed.kill()
+            await asyncio.sleep(1)
+            changing = True
+            await upload(-1)
+            signs.append(-1)
+            while replicas() == [survivor]:
+                assert time.monotonic() < deadline
+                await asyncio.sleep(0.5)
+            (fresh,) = (p for p in replicas() if p != survivor)
+            survivor.kill()  # Only a replica that started after the change can answer now.
+            await asyncio.sleep(1)
+            answered = len(outcomes)
+            while len(outcomes) < answered + 30:
+                assert time.monotonic() < deadline and fresh.is_running()
+                await asyncio.sleep(0.2)
+            deadline = 0
+            await clients
+    assert len(set(right.values())) == 3
+    assert set(outcomes) == {(1, True), (-1, True)}
 
 
 def test_a_busy_port_is_bad_input(tiny_model):

@@ -1,5 +1,6 @@
 """OpenAI's protocol, as the `openai` client sees it, without Ray or a socket."""
 
+import asyncio
 import json
 
 import httpx2
@@ -13,7 +14,9 @@ from moot.agents.chat import Reply, user
 from moot.cluster.serve_api import Endpoint
 from moot.cluster.serve_controls import Controls
 from moot.cluster.serve_keys import Keys
+from moot.cluster.serve_replies import Traffic
 from moot.cluster.serve_settings import ServeSettings
+from moot.runtime.engine import Token
 from moot.runtime.steering import Vector
 from support.models import tiny_tokenizer
 
@@ -34,10 +37,15 @@ class ScriptedEngine:
     def __init__(self):
         self.requests, self.error = [], None
 
-    async def generate(self, request, on_text=None):
+    async def generate(self, request, on_text=None, on_token=None):
         self.requests.append(request)
-        for piece in PIECES if on_text else []:
-            on_text(piece)
+        await asyncio.sleep(0.01)
+        for piece in PIECES:
+            if on_token:
+                readout = {vector.name: 0.5 for vector in request.readout}
+                on_token(Token(0, piece, -1.0, [("no", float("-inf"))][: request.logprobs], readout))
+            if on_text:
+                on_text(piece)
         if self.error:
             raise self.error
         return Reply("".join(PIECES), "stop", 5, len(PIECES))
@@ -53,7 +61,13 @@ async def http(engine):
     vectors = {"agent_2": Vector("agent_2", 1, np.ones(4, np.float32))}
     settings = ServeSettings(max_tokens=100, max_body_bytes=2000)
     app = Endpoint(
-        engine, tiny_tokenizer(), Controls(vectors, None, ""), settings, Keys.of("secret", None)
+        engine,
+        tiny_tokenizer(),
+        Controls(vectors, None, ""),
+        settings,
+        Keys.of("secret", None),
+        None,
+        Traffic(4),
     ).app()
     options = {"base_url": "http://127.0.0.1/v1", "headers": {"Authorization": "Bearer secret"}}
     async with httpx2.AsyncClient(transport=httpx2.ASGITransport(app), **options) as http:
@@ -103,8 +117,35 @@ async def test_steering_reaches_the_engine_and_zero_is_none(client, engine):
     for strength in (-3, 0):
         await client.chat.completions.create(**CHAT, extra_body={"steering": {"agent_2": strength}})
     steered, plain = engine.requests
-    assert steered.steering.shifts[1].tolist() == [-3] * 4
+    assert steered.steering.edits[1].tolist() == [[-3] * 4]
     assert plain.steering is None
+
+
+async def test_logprobs_and_the_readout_cover_every_token_streamed_or_not(client):
+    asked = CHAT | {"logprobs": True, "top_logprobs": 1, "extra_body": {"readout": True}}
+    whole = ChatCompletion.model_validate((await client.chat.completions.create(**asked)).to_dict())
+    chunks = [chunk.choices[0] async for chunk in await client.chat.completions.create(**asked, stream=True)]
+    (choice,) = whole.choices
+    assert choice.message.content == "".join(chunk.delta.content for chunk in chunks) == SHOWN
+    assert [(t.token, t.logprob, t.top_logprobs[0].logprob) for t in choice.logprobs.content] == [
+        (piece, -1, -9999) for piece in PIECES
+    ]
+    assert [t for chunk in chunks for t in chunk.logprobs.content] == choice.logprobs.content
+    assert choice.readout == [{"token": piece, "values": {"agent_2": 0.5}} for piece in PIECES]
+    assert [token for chunk in chunks for token in chunk.readout] == choice.readout
+
+
+async def test_a_completion_has_the_older_shape_of_logprobs(client):
+    reply = await client.completions.create(model="moot", prompt="!", logprobs=0)
+    found = Completion.model_validate(reply.to_dict()).choices[0].logprobs
+    assert (found.tokens, found.text_offset[:3], found.top_logprobs[1]) == (PIECES, [0, 20, 21], {":": -1})
+
+
+async def test_a_full_queue_refuses_at_once_and_then_takes_more(http):
+    responses = await asyncio.gather(*(http.post("/chat/completions", json=CHAT) for _ in range(6)))
+    assert sorted(response.status_code for response in responses) == [200] * 4 + [503] * 2
+    assert {r.json()["error"]["code"] for r in responses if not r.is_success} == {"overloaded"}
+    assert (await http.post("/chat/completions", json=CHAT)).is_success
 
 
 async def test_parameters_that_ask_for_nothing_are_accepted(client, engine):
@@ -123,7 +164,8 @@ async def test_parameters_that_ask_for_nothing_are_accepted(client, engine):
     [
         ({"model": "other"}, 404, "only 'moot'"),
         ({"tools": []}, 400, "'tools' is not supported"),
-        ({"logprobs": True}, 400, "'logprobs' is not supported"),
+        ({"top_logprobs": 2}, 400, "needs logprobs"),
+        ({"project_out": ["agent2"]}, 400, "Did you mean 'agent_2'?"),
         ({"presence_penalty": 1}, 400, "'presence_penalty' is not supported"),
         ({"messages": []}, 400, "messages"),
         ({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}, 400, "only text"),

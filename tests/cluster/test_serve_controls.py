@@ -26,7 +26,7 @@ class Echo:
 
     async def generate(self, request, on_text=None):
         steering = request.steering
-        shift = (steering.shifts[0][:2].round(4) + 0).tolist() if steering else None
+        shift = (steering.edits[0][0, :2].round(4) + 0).tolist() if steering else None
         return Reply(str([shift, steering and steering.first_position(5)]), "stop", 5, 1)
 
 

@@ -4,7 +4,6 @@ import asyncio
 import json
 from dataclasses import replace
 
-import numpy as np
 import pytest
 import pytest_asyncio
 
@@ -12,11 +11,12 @@ from moot.agents.chat import user
 from moot.agents.errors import InputError, MootError
 from moot.runtime.engine import Request, RequestError
 from moot.runtime.model_settings import ModelSettings
-from moot.runtime.steering import Steering, Vector
+from moot.runtime.probe import probe
 from moot.runtime.transformers_engine import TransformersEngine
 from moot.runtime.vllm_engine import VllmEngine
 from moot.runtime.vllm_steering import Plan
 from support.models import save_tiny_model
+from support.steering import SteeringChecks, greedy, steering
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -45,70 +45,22 @@ async def engine(path):
     await engine.close()
 
 
-@pytest.fixture(scope="module")
-def cold(path):
-    """A request's reply from a new transformers engine: alone, and with nothing cached."""
-    return lambda request: TransformersEngine.load(path).generate(request)
-
-
-def steering(strength, layer=0, seed=0):
-    values = np.random.default_rng(seed).normal(0, 5, 64).astype(np.float32)
-    return Steering(((Vector("agent_1", layer, values), strength),))
-
-
-def greedy(steer=None, length=70, max_tokens=24):
-    # ASCII only, because vLLM would repeat a prompt's broken last character in the reply's text.
-    prompt = np.random.default_rng(length).integers(0, 94, length).tolist()
-    return Request(token_ids=prompt, max_tokens=max_tokens, temperature=0, steering=steer)
-
-
 def counted(name):
     from vllm.v1.metrics.reader import get_metrics_snapshot
 
     return sum(metric.value for metric in get_metrics_snapshot() if metric.name == f"vllm:{name}")
 
 
-async def test_every_layer_is_steered_as_in_transformers(engine, cold):
-    both = Steering(steering(1, layer=0).strengths + steering(-2, layer=2, seed=1).strengths)
-    requests = [greedy(), greedy(both), *(greedy(steering(2, layer)) for layer in range(3))]
-    replies = [await engine.generate(request) for request in requests]
-    assert replies == [await cold(request) for request in requests]
-    assert len(set(replies)) == len(replies)
+class TestSteering(SteeringChecks):
+    async def test_the_checks_above_hit_the_cache_and_preempted(self):
+        assert counted("prefix_cache_hits") > 0
+        assert counted("num_preemptions") > 0
 
 
-async def test_the_prefix_cache_never_mixes_strengths_or_vectors(engine, cold):
-    # The last prompt token, which is steered, ends a block.
-    for steer in (None, steering(4), None, steering(4, seed=1), steering(4)):
-        hits = counted("prefix_cache_hits")
-        assert await engine.generate(greedy(steer, length=64)) == await cold(greedy(steer, length=64))
-    assert counted("prefix_cache_hits") > hits
-
-
-async def test_a_follow_up_does_not_reuse_the_states_of_a_steered_reply(engine, cold):
-    first = greedy(steering(4), length=32)
-    outputs = engine._outputs(first.token_ids, Plan.of(first.steering, 32), max_tokens=70, temperature=0)
-    quoted = [*first.token_ids, *[output async for output in outputs][-1].token_ids, 1]
-    for steer in (first.steering, None):
-        follow_up = replace(first, token_ids=quoted, steering=steer)
-        assert await engine.generate(follow_up) == await cold(follow_up)
-
-
-async def test_each_request_in_a_crowded_batch_equals_itself_alone(engine, cold):
-    requests = [greedy(steering(n - 4, n % 3) if n % 4 else None, 40 + n, 80) for n in range(12)]
-    misfit = greedy(steering(1, layer=3))
-    preemptions = counted("num_preemptions")
-    refused, *replies = await asyncio.gather(
-        *map(engine.generate, [misfit, *requests]), return_exceptions=True
-    )
-    assert counted("num_preemptions") > preemptions
-    assert isinstance(refused, RequestError)
-    assert replies == [await cold(request) for request in requests]
-
-
-async def test_a_stream_ends_before_its_stop_string(engine, cold):
+async def test_a_stream_ends_before_its_stop_string(engine, path):
     request = Request([user("Hello")], max_tokens=60, temperature=0)
     whole = await engine.generate(request)
-    assert whole == await cold(request)
+    assert whole == await TransformersEngine.load(path).generate(request)
     stop = next(char for char in whole.text[10:] if char.isalnum())
     pieces = []
     reply = await engine.generate(replace(request, stop=[stop]), pieces.append)
@@ -143,9 +95,10 @@ async def test_the_context_cuts_a_reply_and_refuses_a_prompt(engine):
 async def test_steering_that_cannot_apply_is_an_error(engine, monkeypatch):
     with pytest.raises(RequestError, match="without steering"):
         await VllmEngine(engine.llm, engine.tokenizer, steerable=False).generate(greedy(steering(1)))
-    monkeypatch.setattr("moot.runtime.vllm_engine.KEY", "unread_by_the_worker")
+    encode = Plan.encode
+    monkeypatch.setattr(Plan, "encode", lambda plan: [[], *encode(plan)[1:]])  # The edits never arrive.
     with pytest.raises(MootError, match="no effect"):
-        await engine.probe()
+        await probe(engine, engine.config)
 
 
 async def test_a_misspelt_argument_is_named(path):

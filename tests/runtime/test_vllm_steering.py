@@ -8,7 +8,7 @@ from torch import nn
 from moot.runtime.model_settings import ModelSettings
 from moot.runtime.steering import Steering, Vector
 from moot.runtime.vllm_engine import engine_arguments
-from moot.runtime.vllm_steering import Plan, ShiftTable
+from moot.runtime.vllm_steering import EditTable, Plan
 
 
 def plan(strength, prompt_tokens=1, layer=0):
@@ -18,9 +18,7 @@ def plan(strength, prompt_tokens=1, layer=0):
 
 def steered_layers(dtype=torch.float32):
     layers = [nn.Identity(), nn.Identity()]
-    return layers, ShiftTable(
-        layers, 2, max_requests=2, max_tokens=8, dtype=dtype, device=torch.device("cpu")
-    )
+    return layers, EditTable(layers, 2, max_requests=2, max_tokens=8, dtype=dtype, device=torch.device("cpu"))
 
 
 def added(layer, tokens):
@@ -64,6 +62,18 @@ def test_a_graph_traced_before_any_request_follows_later_ones():
     table.fill([(None, 0, 1), (plan(7), 0, 1)])
     with torch.compiler.set_stance("fail_on_recompile"):
         assert added(traced, 2) == [0, 7]
+
+
+def test_a_split_stream_is_projected_and_read_as_a_whole():
+    (first, second), table = steered_layers()
+    along = Vector("v", 0, np.array([2, 0], np.float32))
+    watching = Plan.of(Steering(((along, 0.5),), removed=(along, along)), 2, watched=[0, 1])
+    table.fill([(None, 0, 1), (Plan.decode(watching.encode()), 0, 2)])
+    update, residual = second(first((torch.full((3, 2), 3.0), torch.full((3, 2), 4.0))))
+    assert (update + residual).tolist() == [[7, 7], [7, 7], [1, 7]]
+    table.keep_states()
+    assert table.take_states(watching.name) == [(1, np.array([1, 7, 1, 7], np.float32).tobytes())]
+    assert table.take_states(watching.name) == []
 
 
 def test_the_salt_follows_the_effect_and_where_it_starts():

@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import sys
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -23,7 +24,9 @@ class Nodes:
         self.metrics_port = free_port()
 
     def __enter__(self):
-        self.environment = os.environ | private_environment(self.home)
+        # A job finds its cluster through a file here, which other clusters would overwrite.
+        self._temporary = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+        self.environment = os.environ | private_environment(self.home) | {"RAY_TMPDIR": self._temporary.name}
         self.environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         self._holder = subprocess.Popen(
             [sys.executable, __file__, str(self._port), str(self.metrics_port), str(self._cpus[0])],
@@ -49,6 +52,7 @@ class Nodes:
         for process in started:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
+        self._temporary.cleanup()
 
     def processes(self):
         holder = psutil.Process(self._holder.pid)

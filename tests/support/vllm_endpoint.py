@@ -59,6 +59,12 @@ class Server:
     def client(self):
         return openai.AsyncOpenAI(base_url=self.url, api_key="none", max_retries=0, timeout=60)
 
+    def file(self, sign):
+        """The vector `agent_1`, or its opposite, as an upload."""
+        first = load_vectors(Folder(self.folder / "run/vectors"), self.model)["agent_1"]
+        save_vector(Folder(self.folder), replace(first, values=sign * first.values), self.model)
+        return (self.folder / "agent_1.safetensors").read_bytes()
+
     def family(self):
         return [self.process, *self.process.children(recursive=True)]
 
@@ -72,7 +78,7 @@ class Server:
 
 
 @contextmanager
-def serving(folder, engine):
+def serving(folder, engine, *settings):
     # With tied random weights a greedy reply repeats one token, and so never ends by itself.
     run = Run(folder / "run")
     with run.writing():
@@ -93,6 +99,7 @@ def serving(folder, engine):
         f"--port={port}",
         f"--set=model.engine={engine}",
         "--set=serve.max_tokens=30000",
+        *(f"--set={setting}" for setting in settings),
     ]
     with background(command, folder / "log", url, MOOT_ADMIN_KEY="admin") as process:
         yield Server(process, url, folder, model)
@@ -124,16 +131,9 @@ class EndpointChecks:
         async def reply(client, name, strength):
             return (await ask(client, extra_body={"steering": {name: strength}})).choices[0].message.content
 
-        first = load_vectors(Folder(server.folder / "run/vectors"), server.model)["agent_1"]
         async with server.client() as client, httpx2.AsyncClient(headers=ADMIN) as http:
             for sign in (1, -1):
-                save_vector(
-                    Folder(server.folder),
-                    replace(first, name="new", values=sign * first.values),
-                    server.model,
-                )
-                data = (server.folder / "new.safetensors").read_bytes()
-                (await http.put(f"{server.url}/steering/new", content=data)).raise_for_status()
+                (await http.put(f"{server.url}/steering/new", content=server.file(sign))).raise_for_status()
                 assert await reply(client, "new", 4) == await reply(client, "agent_1", 4 * sign)
 
     async def test_an_oversized_stream_is_refused_before_it_starts(self, server):

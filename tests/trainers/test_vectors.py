@@ -3,11 +3,15 @@ import pytest
 import torch
 
 from moot.agents.chat import user
+from moot.agents.errors import InputError
 from moot.agents.trace import Trace, Turn
+from moot.runtime.folder import Folder
 from moot.runtime.tokens import encode_chat
 from moot.runtime.transformers_engine import load_model
-from moot.trainers.activations import read_replies
-from moot.trainers.vectors import agent_vectors
+from moot.runtime.vector_files import load_vectors
+from moot.trainers.activations import read_replies, reply_losses
+from moot.trainers.contrasts import agent_contrasts, pair_contrasts
+from moot.trainers.vectors import extract_vectors, separation
 from moot.trainers.vectors_settings import VectorSettings
 from support.debates import SUM
 
@@ -16,23 +20,52 @@ from support.debates import SUM
 def test_a_short_text_reads_the_same_beside_a_long_one(tiny_model, pooling):
     model, _ = load_model(tiny_model)
     short, long = ([1, 2], [3, 4]), ([5] * 30, [6] * 40)
-    beside = read_replies(model, [long, short], 1, pooling)[1]
-    torch.testing.assert_close(beside, read_replies(model, [short], 1, pooling)[0])
+    beside = read_replies(model, [long, short], [0, 1], pooling)[1]
+    alone = [read_replies(model, [short], [layer], pooling)[0, 0] for layer in (0, 1)]
+    torch.testing.assert_close(beside, torch.stack(alone))
 
 
-def test_a_vector_is_own_reply_minus_the_others_after_the_same_tag(tiny_model):
+def test_a_loss_covers_the_reply_alone(tiny_model):
+    model, _ = load_model(tiny_model)
+    mean = model(torch.tensor([[1, 2, 3, 4]]), labels=torch.tensor([[-100, -100, 3, 4]])).loss.item()
+    assert reply_losses(model, [([1, 2], [3, 4]), ([5] * 9, [])]) == pytest.approx([2 * mean, 0], rel=1e-5)
+
+
+def test_a_vector_is_own_reply_minus_the_others_after_the_same_tag(ray_cluster, tiny_model, tmp_path):
     texts = ["aaa", "b", "cc cc"]
     turns = tuple(Turn(1, f"agent_{i + 1}", "m", text, "5", persona="plain") for i, text in enumerate(texts))
-    vectors, base = agent_vectors(
-        [Trace(SUM, turns, "5", True)], tiny_model, VectorSettings(layer=0, tuning_steps=0)
-    )
+    contrasts = agent_contrasts([Trace(SUM, turns, "5", True)] * 40)  # More than one worker's chunk.
+    settings = VectorSettings(layer=0, tuning_steps=0, workers=2)
+    extract_vectors([contrasts], tiny_model, settings, Folder(tmp_path))
+    vector = load_vectors(Folder(tmp_path), tiny_model)["agent_2"]
 
     model, tokenizer = load_model(tiny_model)
     context = encode_chat(tokenizer, [user(SUM.text)]) + tokenizer.encode("<|Agent 2 Solution|>:")
 
     def state(text):
         tokens = torch.tensor([context + tokenizer.encode(f" {text}")])
-        return model(tokens, output_hidden_states=True).hidden_states[1][0, len(context) :].mean(0).detach()
+        hidden = model(tokens, output_hidden_states=True).hidden_states[1]
+        return hidden[0, len(context) :].mean(0).detach().numpy()
 
-    assert (base, vectors[1].name, vectors[1].layer) == (tiny_model, "agent_2", 0)
-    np.testing.assert_allclose(vectors[1].values, state("b") - (state("aaa") + state("cc cc")) / 2, atol=1e-6)
+    others = (state("aaa") + state("cc cc")) / 2
+    np.testing.assert_allclose(vector.values, state("b") - others, atol=1e-6)
+    assert [vector.read(others), vector.read(state("b"))] == pytest.approx([0, 1], abs=1e-3)
+
+
+def test_separation_is_earned_on_held_out_contrasts():
+    differences = np.random.default_rng(0).normal(size=(60, 3, 500)) * np.array([10, 1, 1])[:, None]
+    differences[:, 1, 0] += 8
+    loud_noise, signal, noise = separation(differences)
+    assert signal > 5
+    assert max(abs(loud_noise), abs(noise)) < 0.6
+
+
+def test_pairs_are_read_as_people_save_them(tmp_path):
+    (path := tmp_path / "pairs.csv").write_text(
+        "My pairs\n\nQuestion;POSITIVE;Negative\nHi?;Yes.;Well, yes.\n"
+    )
+    (pair,) = pair_contrasts(str(path), 9)
+    assert (pair.plain, pair.toward.reply, pair.away[0].reply) == ([user("Hi?")], "Yes.", "Well, yes.")
+    path.write_text("question,positive,negative\nHi?,Yes.,\n")
+    with pytest.raises(InputError, match=r"2: the column 'negative' is empty"):
+        pair_contrasts(str(path), 9)

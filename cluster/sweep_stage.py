@@ -1,0 +1,98 @@
+"""The sweep stage: getting each arm's model and vectors ready, and then the study."""
+
+from dataclasses import replace
+from io import BytesIO
+from random import Random
+from typing import TYPE_CHECKING
+
+from ..agents.errors import InputError, suggest
+from ..runtime.debate_settings import Sampling
+from ..runtime.folder import Stage
+from ..runtime.model_files import local_model
+from ..runtime.team import AgentSeat
+from ..runtime.vector_files import load_vectors
+from ..studies.exams import Exam
+from ..studies.methods import trained_team
+from ..studies.plots import write
+from ..studies.sweep.arms import Arm
+from ..studies.sweep.display import sweep_figure
+from ..studies.sweep.recovery import random_like, study_recovery
+from ..studies.sweep.suppression import study_suppression
+from ..studies.team.intervals import Findings
+from ..trainers.contrasts import agent_contrasts, prompt_contrasts
+
+if TYPE_CHECKING:
+    from .pipeline import Pipeline
+
+
+class Sweep:
+    def __init__(self, pipeline: "Pipeline") -> None:
+        self.pipeline, self.run, self.recipe = pipeline, pipeline.run, pipeline.recipe
+        self.settings, self.sft = pipeline.recipe.sweep, pipeline.run.finished("sft")
+        self.exams = {exam.name: exam for exam in pipeline.exams(self.settings.limit)}
+        self.exam = next(iter(self.exams.values()))
+        self.team, self.base = pipeline.exam_team(self.exam), self.recipe.student or self.recipe.model.name
+
+    def study(self) -> Findings:
+        stage = self.run.finished("grpo") if self.run.find("grpo") else self.sft
+        trained = self._arm("internalized", stage, self.run.finished("vectors"))
+        found = self._suppression(trained) if self.settings.suppress else self._recovery(trained)
+        write(sweep_figure(found), picture := BytesIO(), "svg")
+        self.run.write(f"sweep/{found['study']}.svg", picture.getvalue())
+        self.run.write_json(f"sweep/{found['study']}.json", found)
+        return found
+
+    def _recovery(self, trained: Arm) -> Findings:
+        pipeline, controls = self.pipeline, self.settings.controls
+        if not any(seat.name in trained.vectors for seat in self.team.agents):
+            raise InputError(
+                f"{self.run} has no agent vectors to sweep: extract them with vectors.agents on."
+            )
+        arms = [trained, Arm("base", self._seat(self.base), self.base, trained.vectors)]
+        if "random" in controls:
+            arms.append(
+                replace(trained, name="random", vectors=random_like(trained.vectors, self.recipe.seed))
+            )
+        if "shuffled" in controls:
+            dealt = agent_contrasts(pipeline.best_debates(), shuffle=Random(self.recipe.seed))
+            vectors = pipeline.extract("sweep/vectors/shuffled", [dealt], self.sft)
+            arms.append(replace(trained, name="shuffled", vectors=self._arm("", self.sft, vectors).vectors))
+        if "untagged" in controls:
+            pipeline.sft("untagged")
+            model, bare = self.run.finished("untagged"), agent_contrasts(pipeline.best_debates(), tags=False)
+            arms.append(
+                self._arm("untagged", model, pipeline.extract("sweep/vectors/untagged", [bare], model))
+            )
+        return study_recovery(self.run, self.team, self.exam, arms, self.settings.grid)
+
+    def _suppression(self, trained: Arm) -> Findings:
+        agent, personas = self.settings.suppress or "", {s.name: s.persona for s in self.pipeline.team.agents}
+        if agent not in trained.vectors.keys() & personas:
+            raise InputError(
+                f"sweep.suppress: no agent '{agent}' has a vector. {suggest(agent, trained.vectors)}"
+            )
+        probes = self._probes()
+        prompted = prompt_contrasts(self.pipeline.best_debates(), agent, personas, self.team.settings)
+        stage = self.pipeline.extract(f"sweep/vectors/prompts_{agent}", [{agent: prompted}], None)
+        seat = next(seat for seat in self.team.agents if seat.name == agent)
+        sampling = seat.sampling.model_copy(update={"temperature": trained.seat.sampling.temperature})
+        seat = replace(seat, model=self.recipe.model.embedded(self.base), sampling=sampling)
+        baseline = Arm("baseline", seat, self.base, load_vectors(stage, local_model(self.base)))
+        team = replace(self.team, settings=self.team.settings.model_copy(update={"layout": "classic"}))
+        return study_suppression(self.run, team, self.exam, probes, [trained, baseline], self.settings)
+
+    def _probes(self) -> Exam:
+        name = self.settings.probes or self.exam.name
+        if name not in self.exams:
+            raise InputError(
+                f"sweep.probes: there is no evaluation task '{name}'. {suggest(name, self.exams)}"
+            )
+        return self.exams[name]
+
+    def _arm(self, name: str, model: Stage, vectors: Stage) -> Arm:
+        path = f"{model}/model"
+        return Arm(name, self._seat(path), model.result, load_vectors(vectors, local_model(path)))
+
+    def _seat(self, model: str) -> AgentSeat:
+        sampling = Sampling(temperature=0).updated(self.settings.sampling)
+        return trained_team(self.team, self.recipe.model.embedded(model), sampling).agents[0]

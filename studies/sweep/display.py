@@ -1,0 +1,83 @@
+"""A sweep's findings as a sentence, a table and a chart."""
+
+from matplotlib.figure import Figure
+from rich.table import Table
+
+from ..plots import curve
+from ..team.intervals import Findings
+
+_PANELS = {
+    "recovery": {"rouge": "ROUGE against the agent's reply"},
+    "suppression": {"trait": "trait score", "accuracy": "accuracy", "perplexity": "perplexity"},
+}
+
+
+def _shown(row: Findings, name: str, form: str, scale: float = 100) -> str:
+    if row[name] is None:
+        return "none"
+    low, high = row[f"{name}_interval"] or [row[name]] * 2
+    return f"{scale * row[name]:{form}} ({scale * low:{form}}, {scale * high:{form}})"
+
+
+def meaning(found: Findings) -> str:
+    trained = found["arms"][0]
+    if found["study"] == "recovery":
+        return (
+            f"Trained recovery differs from the base model's by {_shown(trained, 'gain', '+.0f')} "
+            f"percent. Steering itself adds {_shown(trained, 'lift', '+.1f')} points of ROUGE."
+        )
+    points = {point["strength"]: point for point in trained["curve"]}
+    if not points[0]["trait"]:
+        return "The judges find no trait in the unsteered model, so there is nothing to remove."
+    if (strength := trained["recommended"]) is None:
+        return f"No strength that was tried removes {found['cut']:.0%} of the trait."
+    return (
+        f"Steer {found['agent']} at {strength:g}. That removes {points[strength]['cut']:.0%} of the trait, "
+        f"and changes accuracy by {_shown(points[strength], 'accuracy_change', '+.1f')} points."
+    )
+
+
+def sweep_table(found: Findings) -> Table:
+    if found["study"] == "recovery":
+        rows = [
+            {
+                "arm": arm["arm"],
+                "mean ROUGE": _shown(arm, "area", ".1f"),
+                "over no steering": _shown(arm, "lift", "+.1f"),
+                "% over base": _shown(arm, "gain", "+.0f"),
+            }
+            for arm in found["arms"]
+        ]
+    else:
+        rows = [
+            {
+                "arm": arm["arm"],
+                "strength": f"{point['strength']:g}",
+                "trait": _shown(point, "trait", ".0f", 1),
+                "accuracy %": _shown(point, "accuracy", ".0f"),
+                "perplexity": "none" if point["perplexity"] is None else f"{point['perplexity']:,.2f}",
+                "unscored": str(point["unscored"]),
+            }
+            for arm in found["arms"]
+            for point in arm["curve"]
+        ]
+    table = Table(*rows[0], box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*row.values())
+    return table
+
+
+def sweep_figure(found: Findings) -> Figure:
+    panels = _PANELS[found["study"]]
+    figure = Figure(figsize=(3.4 + 2.2 * len(panels), 3.2), layout="constrained")
+    for axes, (name, label) in zip(
+        figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True
+    ):
+        for colour, arm in enumerate(found["arms"]):
+            if points := [point for point in arm["curve"] if point[name] is not None]:
+                strengths = [point["strength"] for point in points]
+                curve(axes, strengths, points, name, arm["arm"], marker=".", color=f"C{colour}")
+        axes.set(xlabel="strength", ylabel=label, yscale="log" if name == "perplexity" else "linear")
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(*figure.axes[-1].get_legend_handles_labels(), loc="outside right upper", frameon=False)
+    return figure

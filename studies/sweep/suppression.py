@@ -1,0 +1,101 @@
+"""Suppression: how far steering removes one agent's trait, and what that costs."""
+
+from collections.abc import Mapping, Sequence
+from itertools import product
+
+import numpy as np
+
+from ...agents.prompts import messages
+from ...runtime.docket import Docket
+from ...runtime.run import Run
+from ...runtime.team import Team
+from ...trainers.contrasts import Text
+from ...trainers.readers import readers
+from ..exams import Exam, marks
+from ..team.intervals import Array, Bootstrap, Findings, figures, ratio
+from .arms import Arm, hold, replies
+from .settings import SweepSettings
+
+_LOSSES = "losses.json"
+
+
+def study_suppression(
+    run: Run, team: Team, exam: Exam, probes: Exam, arms: Sequence[Arm], settings: SweepSettings
+) -> Findings:
+    """The trait is scored on `probes`, and accuracy and perplexity on `exam`, which may be the same."""
+    agent, strengths = settings.suppress or "", settings.grid
+    dockets = {
+        (arm.name, strength, task.name): arm.docket(run, team, task, agent, strength, score=task is probes)
+        for arm, strength, task in product(arms, strengths, (exam, probes))
+    }
+    hold(list(dockets.values()))
+    rows = []
+    for arm in arms:
+        tasks = {strength: dockets[arm.name, strength, exam.name] for strength in strengths}
+        _measure_losses(arm, list(tasks.values()))
+        measures = {
+            strength: {
+                "trait": np.array(
+                    [t.score for t in replies(dockets[arm.name, strength, probes.name])], float
+                ),
+                "right": np.array([marks(t, exam.metric).get("accuracy") for t in replies(task)], float),
+                "losses": np.array([task.stage.read_json(_LOSSES)[p.id] for p in exam.problems]),
+            }
+            for strength, task in tasks.items()
+        }
+        rows.append({"arm": arm.name, **summarise(measures, settings.cut)})
+    sizes = {"n": len(exam.problems), "probes": len(probes.problems)}
+    return {
+        "study": "suppression",
+        "agent": agent,
+        "task": exam.name,
+        **sizes,
+        "cut": settings.cut,
+        "arms": rows,
+    }
+
+
+def summarise(measures: Mapping[float, Mapping[str, Array]], wanted: float) -> Findings:
+    """One arm's curve, and the weakest strength that cuts the trait by the `wanted` share, if any does."""
+    plain = measures[0]
+    probes, problems = Bootstrap(len(plain["trait"])), Bootstrap(len(plain["right"]))
+    curve = []
+    for strength, found in measures.items():
+        trait, accuracy = probes.mean(found["trait"]), problems.mean(found["right"])
+        loss, tokens = problems.sum(found["losses"]).T
+        point = figures(
+            trait=100 * trait,
+            cut=1 - ratio(trait, probes.mean(plain["trait"])),
+            accuracy=accuracy,
+            accuracy_change=accuracy - problems.mean(plain["right"]),
+            perplexity=np.exp(ratio(loss, tokens)),
+        )
+        curve.append({"strength": strength, "unscored": int(np.isnan(found["trait"]).sum()), **point})
+    enough = [point["strength"] for point in curve if (point["cut"] or 0) >= wanted]
+    return {
+        "recommended": max((strength for strength in enough if strength < 0), default=None),
+        "curve": curve,
+    }
+
+
+def _measure_losses(arm: Arm, dockets: Sequence[Docket]) -> None:
+    """Store how unlikely the unsteered model finds each steered reply."""
+
+    def measured(docket: Docket) -> bool:
+        known = docket.stage.read_json(_LOSSES) if docket.stage.exists(_LOSSES) else {}
+        return all(problem.id in known for problem in docket.problems())
+
+    def texts(docket: Docket) -> list[Text]:
+        seat, rules = arm.seat, docket.team.settings
+        return [
+            Text(messages(seat.name, seat.persona, t.problem, [], rules), t.turns[0].text)
+            for t in replies(docket)
+        ]
+
+    if left := [docket for docket in dockets if not measured(docket)]:
+        with readers(arm.seat.model.name, len(left)) as team:
+            found = team.map("losses", [(texts(docket),) for docket in left])
+        for docket, losses in zip(left, found, strict=True):
+            docket.stage.write_json(
+                _LOSSES, dict(zip((p.id for p in docket.problems()), losses, strict=True))
+            )

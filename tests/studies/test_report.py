@@ -1,0 +1,125 @@
+"""The report and the status, from stored debates alone."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from moot.agents.problem import Problem
+from moot.agents.trace import Trace, Turn
+from moot.cluster.cli import main
+from moot.runtime.run import Run
+from moot.runtime.shards import Shards
+from moot.studies import run_status, summarise, write_report
+from moot.studies.report.answer import meaning
+from moot.studies.report.debates import SAMPLE, read_debates
+from support.browser import chromium, overflows
+
+HOSTILE = "</pre></script><img src=x onerror=\"document.title='run'\">{{ 7 * 7 }}"
+
+
+def debate(number, first, second, verdict, text="Working."):
+    turns = tuple(
+        Turn(
+            round, f"agent_{seat}", "m", f"{text} The answer is {answer}.", answer, "stop", 10, 5, f"p{seat}"
+        )
+        for round, answers in enumerate((first, second), 1)
+        for seat, answer in enumerate(answers, 1)
+    )
+    return Trace(Problem(str(number), f"Question {number}?", "1", "number"), turns, verdict, verdict == "1")
+
+
+def stored(folder, traces, planned=None):
+    run = Run(folder)
+    with run.writing():
+        run.write_json("recipe.json", {"stages": ["debate", "eval"]})
+        (stage := run.stage("debate")).begin({})
+        stage.write_json("planned.json", {"debates": planned or len(traces)})
+        for start in range(0, len(traces), 400):
+            Shards(stage).add([trace.to_record() for trace in traces[start : start + 400]])
+    return run
+
+
+@pytest.fixture
+def unfinished(tmp_path):
+    traces = [
+        debate(0, "111", "111", "1", HOSTILE),
+        debate(1, "112", "111", "1", "A needle."),
+        debate(2, "122", "222", "2", "x" * 9000),
+        debate(3, "123", "123", None),
+    ]
+    return stored(tmp_path, traces, planned=9)
+
+
+@pytest.mark.parametrize("width", [1200, 390])
+def test_an_unfinished_run_can_be_browsed_and_its_text_stays_text(unfinished, width):
+    with chromium(width) as browser:
+        browser.get(Path(write_report(unfinished.url)).as_uri())
+
+        def shown():
+            rows = browser.find_elements("css selector", ".debate:not([hidden]) summary span")
+            return sorted(int(row.text[-2]) for row in rows)
+
+        for summary in browser.find_elements("css selector", ".debate summary"):
+            browser.execute_script("arguments[0].click()", summary)
+        text = browser.find_element("tag name", "body").text
+        assert HOSTILE in text
+        assert (browser.title.endswith("Moot"), browser.find_elements("tag name", "img")) == (True, [])
+        assert "This run is unfinished" in text
+        assert (
+            browser.find_element("id", "moves").text.split("\n")[1]
+            == "2 6 (50.0%) 1 (8.3%) 1 (8.3%) 4 (33.3%)"
+        )
+        assert not overflows(browser)
+        for name, expected in {"wrong": [2, 3], "changed": [1, 2], "undecided": [3]}.items():
+            browser.find_element("name", name).click()
+            assert shown() == expected
+            browser.find_element("name", name).click()
+        browser.find_element("id", "search").send_keys("NEEDLE")
+        assert shown() == [1]
+
+
+def test_a_large_run_is_counted_whole_and_sampled_evenly(tmp_path):
+    run = stored(tmp_path, [debate(n, "112", "111", "12"[n % 4 == 0], "long " * 600) for n in range(3000)])
+    found = read_debates(run.stage("debate"))
+    assert (found.totals["debates"], found.totals["right"]) == (3000, 2250)
+    assert len(numbers := {int(trace.problem.id) for trace in found.sample}) == SAMPLE
+    assert sum(number < 1500 for number in numbers) == pytest.approx(SAMPLE / 2, abs=50)
+    page = Path(write_report(run.url)).read_text()
+    assert "a random sample of 1,000 debates" in page
+    assert len(page) < 10_000_000
+
+
+@pytest.mark.parametrize(
+    ("right", "said"), [(30, "beats"), (11, "cannot be told apart from"), (0, "is worse than")]
+)
+def test_the_opening_sentence_claims_only_what_its_interval_shows(right, said):
+    traces = {
+        "single": [debate(n, "1", "", "12"[n >= 10]) for n in range(30)],
+        "debate": [debate(n, "111", "111", "12"[n >= right]) for n in range(30)],
+    }
+    sentence = meaning(summarise("task", traces))
+    assert sentence.startswith(f"The debate {said} one agent")
+    assert sentence.endswith("on 6.0 times the tokens.")
+
+
+def test_the_status_says_how_far_a_run_got_and_who_has_it(unfinished, capsys):
+    unfinished.stage("debate").write_json("failures.json", [{"error": "Too long."}] * 2)
+    assert main(["status", unfinished.url]) == 0
+    assert capsys.readouterr().out.splitlines() == [
+        "debate  unfinished  4 of 9 debates, 2 failed",
+        "  Too long.",
+        "eval    waiting",
+        "",
+        "Stopped. The command that started it resumes from here.",
+    ]
+    with unfinished.writing():
+        assert run_status(unfinished.url)["writer"].startswith("process ")
+    assert main(["status", unfinished.url, "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["writer"] is None
+
+
+@pytest.mark.parametrize("command", ["status", "report"])
+def test_another_folder_is_refused(command, tmp_path, capsys):
+    assert main([command, str(tmp_path)]) == 2
+    assert "is not a Moot run folder" in capsys.readouterr().err

@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+
+from moot.agents.errors import InputError
+from moot.runtime.steering import Vector
+from moot.studies.judge_agreement import agreement, read_labels
+from moot.studies.sweep import recovery, suppression
+from moot.studies.sweep.display import meaning
+
+
+def test_recovery_is_the_mean_height_of_the_curve_against_the_base_models():
+    def scores(*by_strength):
+        return np.broadcast_to(np.array(by_strength)[None, :, None, None], (2, 3, 5, 3))
+
+    arms = {"internalized": scores(0.2, 0.6, 0.4), "base": scores(0.3, 0.3, 0.3)}
+    trained, base = recovery.summarise(arms, ["a", "b"], [0, 1, 4])["arms"]
+    assert (trained["area"], trained["lift"]) == pytest.approx((0.475, 0.275))
+    assert (trained["gain"], base["gain"], base["lift"]) == pytest.approx((0.475 / 0.3 - 1, 0, 0))
+
+
+def test_a_random_vector_keeps_the_length_and_the_layer():
+    real = Vector("v", 3, np.arange(400, dtype=np.float32))
+    drawn = recovery.random_like({"v": real}, 0)["v"]
+    assert (drawn.layer, np.linalg.norm(drawn.values)) == (3, pytest.approx(np.linalg.norm(real.values)))
+    assert abs(real.read(drawn.values)) < 0.2
+
+
+def swept(traits):
+    losses = np.array([[2 * np.log(3), 2]] * 4)
+    measures = {
+        strength: {
+            "trait": np.array(trait, float),
+            "right": np.array([1, 1, 1, strength > -2.0]),
+            "losses": losses,
+        }
+        for strength, trait in traits.items()
+    }
+    arm = suppression.summarise(measures, 0.9)
+    return arm, meaning({"study": "suppression", "agent": "agent_2", "cut": 0.9, "arms": [arm]})
+
+
+def test_the_weakest_strength_that_removes_the_trait_is_recommended():
+    arm, said = swept({-3: [0, 0], -2: [0.05, None], -1: [0.5, 0.5], 0: [1, 1], 1: [0, 0]})
+    point = arm["curve"][1]
+    assert (point["trait"], point["unscored"], point["perplexity"]) == pytest.approx((5, 1, 3))
+    assert said.startswith(
+        "Steer agent_2 at -2. That removes 95% of the trait, and changes accuracy by -25.0"
+    )
+
+
+def test_nothing_is_recommended_without_evidence():
+    assert swept({-1: [None, None], 0: [1, 1]})[1].startswith("No strength")
+    assert "nothing to remove" in swept({-1: [0, 0], 0: [0, 0]})[1]
+
+
+def test_agreement_leaves_out_failed_judgements():
+    found = agreement([True] * 5 + [False] * 6, [1, 1, 1, 0.5, 0.4, 0, 0, 0, 0.9, 0.9, None])
+    assert [found[key] for key in ("n", "unscored", "missed", "false_alarms")] == [10, 1, 1, 2]
+    assert (found["agreement"], found["kappa"]) == pytest.approx((0.7, 0.4))
+
+
+def test_labels_are_yes_or_no_in_any_usual_spelling(tmp_path):
+    (path := tmp_path / "labels.jsonl").write_text(
+        "".join(f'{{"Question": "q", "reply": "r", "label": {v}}}\n' for v in ("true", '"No"', "1", "0"))
+    )
+    assert [label for *_, label in read_labels(str(path))] == [True, False, True, False]
+    path.write_text('{"question": "q", "reply": "r", "label": "maybe"}')
+    with pytest.raises(InputError, match="'maybe' is neither yes nor no"):
+        read_labels(str(path))
