@@ -8,68 +8,27 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.request import urlopen
 
 import cyclopts
+from servers import MODEL, TEMPERATURE, vllm_server
 
 from moot.agents import Problem, is_correct, load_problems, read_answer
 from moot.agents.prompts import messages
 from moot.agents.vote import backed_by
 from moot.cluster import load_recipe
 from moot.runtime import debates_of
-from moot.runtime.model_files import local_model
 
 HERE = Path(__file__).resolve().parent
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-TEMPERATURE = 0.7
 PEERS = {
     "plain": "plain",
     "ray-data": "with_ray_data",
     "distilabel": "with_distilabel",
     "mallm": "with_mallm",
 }
-
-
-@contextmanager
-def vllm_server(python: Path, port: int) -> Iterator[None]:
-    command = [python, "-m", "vllm.entrypoints.openai.api_server", "--model", local_model(MODEL)]
-    command += [
-        "--served-model-name",
-        MODEL,
-        "--host",
-        "127.0.0.1",
-        "--port",
-        str(port),
-        "--dtype",
-        "float32",
-    ]
-    command += [
-        "--enforce-eager",
-        "--block-size",
-        "32",
-        "--max-num-seqs",
-        "256",
-        "--enable-server-load-tracking",
-    ]
-    command += ["--override-generation-config", json.dumps({"temperature": TEMPERATURE})]
-    variables = {"VLLM_CPU_KVCACHE_SPACE": "4", "VLLM_CPU_OMP_THREADS_BIND": f"0-{(os.cpu_count() or 1) - 1}"}
-    variables |= {"VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo", "VLLM_NO_USAGE_STATS": "1"}
-    variables |= {"VLLM_SERVER_DEV_MODE": "1"}  # For emptying the prefix cache between systems.
-    with tempfile.NamedTemporaryFile("w+") as log:
-        server = subprocess.Popen(command, env=os.environ | variables, stdout=log, stderr=log)
-        try:
-            while "startup complete" not in (said := Path(log.name).read_text()):
-                assert server.poll() is None, said
-                time.sleep(0.5)
-            yield
-        finally:
-            server.terminate()
-            server.wait()
 
 
 def metrics(base: str) -> Counter[str]:

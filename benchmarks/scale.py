@@ -68,8 +68,9 @@ def main(only: tuple[str, ...] = ("overhead", "engines", "memory")) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         if "overhead" in only:
-            measure("plain script", plain(folder, 2500))
-            measure("moot", moot(folder / "overhead", 2500))
+            for repeat in range(3):
+                measure("plain script", plain(folder, 2500))
+                measure("moot", moot(folder / f"overhead{repeat}", 2500))
         if "engines" in only:
             for engines in (1, 8):
                 command = moot(folder / f"engines{engines}", 160 * engines, "model.concurrency=48")

@@ -1,6 +1,7 @@
 """The Ray actors. None holds anything that a new one could not rebuild, so any may die."""
 
 import asyncio
+import gc
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -93,6 +94,9 @@ class _TeamActor(Actor):
             for url in model.url:
                 one = model.model_copy(update={"url": (url,)})
                 self.clients[key, url] = await open_engine(one, api_key=self.api_keys[key])
+        # Every turn makes many short-lived objects, and each collection would walk all the imports again.
+        gc.freeze()
+        gc.set_threshold(20_000)
 
     async def close(self) -> None:
         await asyncio.gather(*(client.close() for client in self.clients.values()))
