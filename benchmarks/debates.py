@@ -23,6 +23,8 @@ from moot.cluster import load_recipe
 from moot.runtime import debates_of
 
 HERE = Path(__file__).resolve().parent
+AGREEING = "HuggingFaceTB/SmolLM2-360M-Instruct"
+"""Stopping early needs a model whose agents sometimes agree."""
 PEERS = {
     "plain": "plain",
     "ray-data": "with_ray_data",
@@ -47,10 +49,11 @@ class Work:
     debates: int
     agents: int
     max_tokens: int = 80
+    model: str = MODEL
 
     def measure(self, system: str, *overrides: str) -> dict[str, Any]:
         """Run one system from a cold prefix cache. Everything but accuracy is counted at the server."""
-        settings = [f"model.name={MODEL}", f"model.url={self.base}/v1", f"task.source={self.source}"]
+        settings = [f"model.name={self.model}", f"model.url={self.base}/v1", f"task.source={self.source}"]
         settings += [f"task.limit={self.debates}", f"debate.agents={self.agents}", "debate.stop_early=false"]
         settings += [f"debate.sampling.max_tokens={self.max_tokens}", *overrides]
         recipe = load_recipe(None, settings)
@@ -74,7 +77,7 @@ class Work:
         rules = team.settings.model_copy(update={"layout": "classic"})
         job = {
             "url": f"{self.base}/v1",
-            "model": MODEL,
+            "model": self.model,
             "questions": [problem.text for problem in problems],
             "styles": [
                 messages(s.name, s.persona, problems[0], [], rules)[0]["content"] for s in team.agents
@@ -129,18 +132,19 @@ def main(
 ) -> None:
     """`problems` is GSM8K's test.jsonl. `peers` holds the environments `mallm` and `distilabel`."""
     base, source = f"http://127.0.0.1:{port}", str(problems.resolve())
-    with vllm_server(vllm, port):
-        Work(base, peers, source, 2, 3, 16).measure("plain")  # Warms the server up.
-        if "three" in only:
-            for system in ("moot", *PEERS):
-                Work(base, peers, source, 16, 3).measure(system)
-        if "ten" in only:
-            for system in ("moot", "plain"):
-                Work(base, peers, source, 5, 10).measure(system)
-        if "early" in only:
+    sizes = {"three": (16, 3, ("moot", *PEERS)), "ten": (5, 10, ("moot", "plain"))}
+    if wanted := [size for name, size in sizes.items() if name in only]:
+        with vllm_server(vllm, port):
+            Work(base, peers, source, 2, 3, 16).measure("plain")  # Warms the server up.
+            for debates, agents, systems in wanted:
+                for system in systems:
+                    Work(base, peers, source, debates, agents).measure(system)
+    if "early" in only:
+        with vllm_server(vllm, port, AGREEING):
+            Work(base, peers, source, 2, 3, 16, AGREEING).measure("plain")
             for early in ("false", "true"):
-                easy = ["task.shape=#+#*#", "debate.sampling.temperature=0.2", f"debate.stop_early={early}"]
-                Work(base, peers, "arithmetic", 24, 3, 56).measure("moot", *easy)
+                easy = ["task.shape=##+#*#", "debate.sampling.temperature=0.4", f"debate.stop_early={early}"]
+                Work(base, peers, "arithmetic", 32, 3, 56, AGREEING).measure("moot", *easy)
 
 
 if __name__ == "__main__":

@@ -43,10 +43,10 @@ def running(command: Sequence[Any], ready: str) -> Iterator[None]:
             server.wait()
 
 
-def vllm_server(python: str | Path, port: int) -> AbstractContextManager[None]:
+def vllm_server(python: str | Path, port: int, model: str = MODEL) -> AbstractContextManager[None]:
     options = {
-        "model": local_model(MODEL),
-        "served_model_name": MODEL,
+        "model": local_model(model),
+        "served_model_name": model,
         "host": "127.0.0.1",
         "port": port,
         "dtype": "float32",
