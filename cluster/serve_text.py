@@ -14,7 +14,7 @@ class Untagged:
 
     def __init__(self) -> None:
         self._held = ""
-        self._started = False
+        self._started = self._tagged = False
 
     def feed(self, piece: str) -> str:
         """The text that is now safe to show."""
@@ -24,13 +24,15 @@ class Untagged:
         return self._show(text[:cut], last=False)
 
     def finish(self) -> str:
-        return self._show(self._held, last=True)
+        shown = self._show(self._held, last=True)
+        return shown.rstrip() if self._tagged else shown  # An engine drops the end tag, and not its gap.
 
     def _show(self, text: str, last: bool) -> str:
         def gap(tags: re.Match[str]) -> str:
             opens = tags.start() == 0 and not self._started
             return "" if opens or (last and tags.end() == len(text)) else "\n\n"
 
-        shown = _TAGS.sub(gap, text)
+        shown, tags = _TAGS.subn(gap, text)
+        self._tagged |= bool(tags)
         self._started |= bool(shown)
         return shown

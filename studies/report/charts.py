@@ -13,7 +13,7 @@ from .answer import tokens
 
 _CURVES = {
     "sft": [("loss", "validation_loss")],
-    "grpo": [("reward",), ("length", "limit"), ("flat_groups", "cut_short"), ("kl",)],
+    "grpo": [("reward", "right"), ("length", "limit"), ("flat_groups", "cut_short"), ("kl",)],
 }
 
 

@@ -1,0 +1,74 @@
+"""The manual against the product."""
+
+import json
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tomllib
+
+import pytest
+
+from moot.cluster.cli import app, main
+from moot.cluster.commands.options import Overrides
+from moot.cluster.recipe import Recipe
+from moot.cluster.recipe_files import load_recipe
+from moot.runtime.exports import debates_of
+from support.debates import ROOT
+from support.server import Server
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+@each_page
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        assert (target := page.parent / (file or page.name)).exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-").lower() for h in headings]
+
+
+@each_page
+def test_commands_parse_and_recipes_are_valid(page):
+    for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
+        if found := re.search(r"(?:^|-- |bin/)moot ([^>|]*)", line):
+            _, arguments, _ = app.parse_args(shlex.split(found[1], comments=True), exit_on_error=False)
+            for flags in arguments.arguments.values():
+                if isinstance(flags, Overrides):
+                    assert flags.apply(None).team().agents
+    for block in blocks(page, "toml"):
+        assert Recipe.model_validate(load_recipe(tomllib.loads(re.sub(r".*mine:.*", "", block))).stored())
+
+
+def test_the_reference_is_current():
+    made = subprocess.run([sys.executable, ROOT / "docs/make_reference.py"], capture_output=True, text=True)
+    assert made.stdout == (ROOT / "docs/reference.md").read_text(), made.stderr
+
+
+def test_the_example_of_a_users_own_protocol_runs(ray_cluster, tmp_path):
+    page = ROOT / "docs/debates.md"
+    (tmp_path / "mine.py").write_text(next(b for b in blocks(page, "python") if b.startswith("# mine.py")))
+    (tmp_path / "mine.toml").write_text(next(b for b in blocks(page, "toml") if "mine:" in b))
+    with Server() as server:
+        flags = ["--url", server.url, "--limit=2", "--out", str(tmp_path / "run")]
+        assert main(["debate", str(tmp_path / "mine.toml"), *flags]) == 0
+    assert [(len(t.turns), t.correct, t.score) for t in debates_of(tmp_path / "run")] == [(2, True, 1)] * 2
+
+
+def test_a_stored_run_of_format_1_opens_whole(tmp_path, capsys):
+    run = str(shutil.copytree(ROOT / "tests/stored/format-1", tmp_path / "run"))
+    before = (tmp_path / "run/eval/summary.json").read_text()
+    assert main(["export", run]) == 0
+    assert len([json.loads(line) for line in capsys.readouterr().out.splitlines()]) == 4
+    assert main(["run", "--out", run]) == 0  # It is finished, so no model is needed.
+    assert json.loads((tmp_path / "run/eval/summary.json").read_text()) == json.loads(before)
+    assert "all 4 debates" in (tmp_path / "run/report.html").read_text()
+    assert main(["status", run]) == 0
+    assert capsys.readouterr().out.endswith("Finished.\n")
