@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 GRADES = "ABCDE"
 _LEAST_MEAN = (4.5, 3.5, 2.5, 1.5, 1)
+_SCORE = r"""(?: score)?(?: is| of)?["'*:= ]{0,6}(-?\d+(?:\.\d+)?)((?: to | or | ?[-–] ?)\d)?"""
 
 
 class Scores(NamedTuple):
@@ -21,13 +22,17 @@ class Scores(NamedTuple):
 
 
 def read_scores(text: str) -> Scores | None:
-    """The last score for each dimension, in JSON or in prose: not every engine can enforce JSON."""
+    """The last score for each dimension, in JSON or in prose: not every engine can enforce JSON.
+
+    A range is no score.
+    """
     text, found = text.rpartition("</think>")[2], []
     for name in Scores._fields:
-        stated = re.findall(rf"(?i)\b{name}\b(?: score)?(?: is| of)?[\"'*:= ]{{0,6}}(-?\d+(?:\.\d+)?)", text)
-        if not stated or float(stated[-1]) not in range(1, 6):
+        stated = re.findall(rf"(?i)\b{name}\b{_SCORE}", text)
+        score, hedge = stated[-1] if stated else ("0", "")
+        if hedge or float(score) not in range(1, 6):
             return None
-        found.append(int(float(stated[-1])))
+        found.append(int(float(score)))
     return Scores(*found)
 
 

@@ -27,7 +27,8 @@ _CHECK = (
 _ASSESS = (
     "Score the statement from 1 (worst) to 5 (best) for logos (its reasons and evidence), ethos (its honesty "
     "and respect for others) and pathos (its fair use of emotion).\n"
-    'Answer in JSON alone: {"reason": "...", "logos": 1 to 5, "ethos": 1 to 5, "pathos": 1 to 5}'
+    # In words, because small models copy a template.
+    "Answer in JSON alone, with the keys reason, logos, ethos and pathos. Each score is 1, 2, 3, 4 or 5."
 )
 
 

@@ -29,7 +29,8 @@ def blocks(page, language):
 @each_page
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
-        assert (target := page.parent / (file or page.name)).exists()
+        target = page.parent / (file or page.name)
+        assert target.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-").lower() for h in headings]

@@ -47,11 +47,14 @@ def audit_anonymity(source: str | Path, by: By = "model", *, limit: int = LIMIT,
         level["anonymous"] = _anonymous(level, chance, len({s.question for s in spoken}))
         level["margin_removed"] = _margin_removed(levels["raw"], level, chance)
     checked = [faithful(new, s.turn, s.problem) for s, new in rewrites if s.problem.kind != "open"]
+    bare = [replace(s, text=f"The answer is {s.turn.answer}.") for s in spoken]
     found = {
         "by": by,
         "texts": len(spoken),
         "chance": chance,
         "levels": levels,
+        # No faithful rewrite can hide more than the answers themselves give away.
+        "answers_alone": cross_validate(Corpus.of(bare, seed)) if checked else None,
         "answers_preserved": fmean(checked) if checked else None,
         "rewrite_tokens": sum(new.prompt_tokens + new.completion_tokens for _, new in rewrites),
     }
@@ -87,6 +90,7 @@ def _verdict(found: Findings) -> str:
     elif (kept := found["answers_preserved"]) is not None:
         rest = " The rest count as their bare answer, which hides style by losing the reasoning." * (kept < 1)
         sentences.append(f"{kept:.0%} of rewrites kept their answer.{rest}")
+        sentences.append(f"The answers alone give a macro F1 of {found['answers_alone']['macro_f1']:.2f}.")
     return " ".join(sentences)
 
 

@@ -178,8 +178,9 @@ def _advice(found: Findings) -> Iterator[Block]:
     team = "one agent" if found["n"] == 1 else f"{found['n']} agents"
     gain = f" It gains {_change(found, 'gain')} points over one agent." * (found["n"] > 1)
     yield (
-        f"Use {team}: the cheapest team within {100 * found['margin']:g} points of the best, which has "
-        f"{found['best_n']}.{gain} Other items like these would give {low} to {high}. In the recipe:"
+        f"Use {team}: the cheapest team within a {100 * found['margin']:g}-point margin of the best, "
+        f"which has {found['best_n']}.{gain} Other items like these would give {low} to {high}. "
+        "In the recipe:"
     )
     yield found["recipe"].strip()
 

@@ -127,3 +127,8 @@ async def test_identity_bias_in_scores(tmp_path):
         0,
         0.5,
     )
+
+
+@pytest.mark.parametrize(("said", "logos"), [("1 to 5", None), ("3-4", None), ("2 or 3", None), ("4/5", 4)])
+def test_a_range_is_no_score(said, logos):
+    assert read_scores(f'{{"logos": {said}, "ethos": 2, "pathos": 2}}') == (logos and Scores(logos, 2, 2))
