@@ -93,7 +93,7 @@ def _run(
     if "sweep" in done:
         from ...studies.sweep.display import meaning, sweep_table
 
-        results.print(sweep_table(done["sweep"]), "", meaning(done["sweep"]), soft_wrap=False)
+        results.print(sweep_table(done["sweep"]), f"\n{meaning(done['sweep'])}", soft_wrap=False)
     if (last := list(done)[-1]) not in ("eval", "sweep"):
         results.print_json(data=done[last])
     return done

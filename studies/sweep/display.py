@@ -22,9 +22,11 @@ def _shown(row: Findings, name: str, form: str, scale: float = 100) -> str:
 def meaning(found: Findings) -> str:
     trained = found["arms"][0]
     if found["study"] == "recovery":
+        best = max(trained["curve"], key=lambda point: point["lift"])
         return (
-            f"Trained recovery differs from the base model's by {_shown(trained, 'gain', '+.0f')} "
-            f"percent. Steering itself adds {_shown(trained, 'lift', '+.1f')} points of ROUGE."
+            f"The best strength tried is {best['strength']:g}, which adds {_shown(best, 'lift', '+.1f')} "
+            "points of ROUGE. Over all strengths, the trained model's recovery differs from "
+            f"the base model's by {_shown(trained, 'gain', '+.0f')} percent."
         )
     points = {point["strength"]: point for point in trained["curve"]}
     if not points[0]["trait"]:
@@ -41,9 +43,9 @@ def sweep_table(found: Findings) -> Table:
     if found["study"] == "recovery":
         rows = [
             {
-                "arm": arm["arm"],
-                "mean ROUGE": _shown(arm, "area", ".1f"),
-                "over no steering": _shown(arm, "lift", "+.1f"),
+                "ROUGE": arm["arm"],
+                **{f"at {point['strength']:g}": f"{100 * point['rouge']:.1f}" for point in arm["curve"]},
+                "mean": f"{100 * arm['area']:.1f}",
                 "% over base": _shown(arm, "gain", "+.0f"),
             }
             for arm in found["arms"]

@@ -74,6 +74,7 @@ def summarise(scores: Mapping[str, Array], agents: Sequence[str], strengths: Seq
     rows = []
     for name, curve in curves.items():
         area, overall = areas[name].mean(1), curve.mean((1, 3))
+        lifts = overall - overall[:, [strengths.index(0)]]
         gains = ratio(area, areas["base"].mean(1)) - 1
         rows.append(
             {
@@ -81,7 +82,10 @@ def summarise(scores: Mapping[str, Array], agents: Sequence[str], strengths: Seq
                 **figures(area=area.mean(1), lift=area.mean(1) - overall[:, strengths.index(0)]),
                 **figures(gain=gains.mean(1), gain_rougeL=gains[:, ROUGES.index("rougeL")]),
                 "agents": dict(zip(agents, areas[name][0].mean(1).tolist(), strict=True)),
-                "curve": [{"strength": s, **figures(rouge=overall[:, i])} for i, s in enumerate(strengths)],
+                "curve": [
+                    {"strength": s, **figures(rouge=overall[:, i], lift=lifts[:, i])}
+                    for i, s in enumerate(strengths)
+                ],
             }
         )
     return {"arms": rows}

@@ -28,4 +28,5 @@ class SweepSettings(Settings):
 
     @property
     def grid(self) -> list[float]:
-        return sorted({0.0, *map(float, self.strengths or range(-5 if self.suppress else 0, 6))})
+        usual = [strength for strength in (*range(-5, 6), -0.5, 0.5) if self.suppress or strength > 0]
+        return sorted({0.0, *map(float, self.strengths or usual)})

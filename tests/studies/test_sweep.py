@@ -15,6 +15,7 @@ def test_recovery_is_the_mean_height_of_the_curve_against_the_base_models():
     arms = {"internalized": scores(0.2, 0.6, 0.4), "base": scores(0.3, 0.3, 0.3)}
     trained, base = recovery.summarise(arms, ["a", "b"], [0, 1, 4])["arms"]
     assert (trained["area"], trained["lift"]) == pytest.approx((0.475, 0.275))
+    assert [point["lift"] for point in trained["curve"]] == pytest.approx([0, 0.4, 0.2])
     assert (trained["gain"], base["gain"], base["lift"]) == pytest.approx((0.475 / 0.3 - 1, 0, 0))
 
 
