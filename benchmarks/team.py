@@ -60,7 +60,7 @@ def speed(
 
 
 @app.command
-def coverage(trials: int = 200, items: int = 300, resamples: int = 200) -> None:
+def coverage(trials: int = 1000, items: int = 300, resamples: int = 1000) -> None:
     """Five-sample pilots of known populations: the mean estimate, and how often its interval is right."""
     random, results = np.random.default_rng(0), defaultdict(list)
     a, b = 0.9, 0.6

@@ -38,12 +38,17 @@ class Reader:
         )
         return (toward_NLD - away_NLD).numpy(), away_NLD.sum(0).numpy()
 
-    def tuned(self, start_D: Values, layer: int, contrasts: Sequence[Contrast], steps: int) -> Values:
-        def wanted(contrast: Contrast) -> Encoded:
-            lead, reply = contrast.toward.lead, contrast.toward.reply
-            return self._encode(Text(contrast.plain, f"{lead}{reply}\n\n{CONSENSUS}" if lead else reply))
+    def tuned(
+        self, start_D: Values, layer: int, contrasts: Sequence[Contrast], steps: int, negative: bool
+    ) -> Values:
+        def whole(contrast: Contrast, text: Text) -> Encoded:
+            reply = f"{text.lead}{text.reply}\n\n{CONSENSUS}" if text.lead else text.reply
+            return self._encode(Text(contrast.plain, reply))
 
-        return tune(self.model, layer, torch.tensor(start_D), list(map(wanted, contrasts)), steps).numpy()
+        texts = {1: [whole(each, each.toward) for each in contrasts]}
+        if negative:  # These keep the agent's tag, because a model that has learned to write it still will.
+            texts[-1] = [whole(each, text) for each in contrasts for text in each.away]
+        return tune(self.model, layer, torch.tensor(start_D), texts, steps).numpy()
 
     def losses(self, texts: Sequence[Text]) -> list[tuple[float, int]]:
         """Each reply's negative log probability, and its tokens."""

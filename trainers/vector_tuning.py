@@ -1,6 +1,6 @@
 """Tuning a steering vector until it does what it is for. Shapes: B texts, T tokens, D width, V vocabulary."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -9,6 +9,7 @@ from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
 
 from ..runtime.hooks import decoder_layers
+from .activations import Encoded
 
 _BATCH = 2
 _FIRST_STEP = 0.3
@@ -16,25 +17,24 @@ _FIRST_STEP = 0.3
 
 
 def tune(
-    model: Any, layer: int, start_D: Tensor, texts: Sequence[tuple[list[int], list[int]]], steps: int
+    model: Any, layer: int, start_D: Tensor, texts: Mapping[int, Sequence[Encoded]], steps: int
 ) -> Tensor:
-    """Move a vector so that, added at a strength of 1, it makes each reply likelier after its prompt."""
+    """Move a vector so that, at each strength in `texts`, it makes those replies likelier."""
     model.requires_grad_(False)
     vector_D = start_D.to(model.device, copy=True).requires_grad_()
     optimizer = torch.optim.Adam([vector_D], lr=_FIRST_STEP * float(start_D.norm()) / len(start_D) ** 0.5)
     decay = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0.2, steps)
     for step in range(steps):
-        batch = [texts[(step * _BATCH + offset) % len(texts)] for offset in range(_BATCH)]
         optimizer.zero_grad()
-        _steered_loss(model, layer, vector_D, batch).backward()
+        for strength, wanted in texts.items():
+            batch = [wanted[(step * _BATCH + offset) % len(wanted)] for offset in range(_BATCH)]
+            _steered_loss(model, layer, strength * vector_D, batch).backward()
         optimizer.step()
         decay.step()
     return vector_D.detach().cpu()
 
 
-def _steered_loss(
-    model: Any, layer: int, vector_D: Tensor, batch: Sequence[tuple[list[int], list[int]]]
-) -> Tensor:
+def _steered_loss(model: Any, layer: int, vector_D: Tensor, batch: Sequence[Encoded]) -> Tensor:
     tokens_BT = pad_sequence([torch.tensor(prompt + reply) for prompt, reply in batch], batch_first=True)
     # As in serving, steering starts at the prompt's last token: each steered position predicts the reply.
     steered_BT = torch.zeros_like(tokens_BT[:, 1:], dtype=torch.bool)

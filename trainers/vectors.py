@@ -77,7 +77,8 @@ def _group_vectors(
             raise InputError(f"The texts behind '{name}' do not differ, so they give no vector.")
     scores = np.sum(list(separations.values()), axis=0)
     best = max(range(len(layers)), key=lambda index: (scores[index], -abs(index - len(layers) // 2)))
-    calls = [(means[name][best], layers[best], each, settings.tuning_steps) for name, each in group.items()]
+    tuning = settings.tuning_steps, settings.tune_negative
+    calls = [(means[name][best], layers[best], each, *tuning) for name, each in group.items()]
     vectors = [
         Vector(name, layers[best], values, Vector(name, 0, values).read(away[name][best]))
         for name, values in zip(group, team.map("tuned", calls), strict=True)

@@ -43,5 +43,7 @@ class VectorSettings(Settings):
     """Whether a reply is read as the mean over its tokens, or at its last token."""
     tuning_steps: int = Field(default=32, ge=0)
     """Gradient steps that then make each vector bring out its agent. With 0, it is the plain difference."""
+    tune_negative: bool = True
+    """Also tune a strength of -1 to bring out the others' replies, as suppression needs."""
     workers: Annotated[int | None, OPERATIONAL] = Field(default=None, ge=1)
     """Loaded copies of the model. The default is one for each GPU, or each node, that there is work for."""

@@ -1,12 +1,13 @@
 """Suppression: how far steering removes one agent's trait, and what that costs."""
 
 from collections.abc import Mapping, Sequence
-from itertools import product
+from itertools import chain, product
 
 import numpy as np
 
 from ...agents.prompts import messages
 from ...runtime.docket import Docket
+from ...runtime.progress import console
 from ...runtime.run import Run
 from ...runtime.team import Team
 from ...trainers.contrasts import Text
@@ -17,6 +18,7 @@ from .arms import Arm, hold, replies
 from .settings import SweepSettings
 
 _LOSSES = "losses.json"
+_CHUNK = 128
 
 
 def study_suppression(
@@ -85,17 +87,17 @@ def _measure_losses(arm: Arm, dockets: Sequence[Docket]) -> None:
         known = docket.stage.read_json(_LOSSES) if docket.stage.exists(_LOSSES) else {}
         return all(problem.id in known for problem in docket.problems())
 
-    def texts(docket: Docket) -> list[Text]:
-        seat, rules = arm.seat, docket.team.settings
-        return [
-            Text(messages(seat.name, seat.persona, t.problem, [], rules), t.turns[0].text)
-            for t in replies(docket)
-        ]
-
-    if left := [docket for docket in dockets if not measured(docket)]:
-        with readers(arm.seat.model.name, len(left)) as team:
-            found = team.map("losses", [(texts(docket),) for docket in left])
-        for docket, losses in zip(left, found, strict=True):
-            docket.stage.write_json(
-                _LOSSES, dict(zip((p.id for p in docket.problems()), losses, strict=True))
-            )
+    if not (left := [docket for docket in dockets if not measured(docket)]):
+        return
+    seat, rules = arm.seat, left[0].team.settings
+    said = [[(trace.problem, trace.turns[0].text) for trace in replies(docket)] for docket in left]
+    distinct = list(dict.fromkeys(chain(*said)))  # Nearby strengths often give the same reply.
+    texts = [
+        Text(messages(seat.name, seat.persona, problem, [], rules), reply) for problem, reply in distinct
+    ]
+    chunks = [(texts[start : start + _CHUNK],) for start in range(0, len(texts), _CHUNK)]
+    console.print(f"sweep: the perplexity of {len(texts):,} replies of {arm.name}")
+    with readers(seat.model.name, len(chunks)) as team:
+        losses = dict(zip(distinct, chain(*team.map("losses", chunks)), strict=True))
+    for docket, pairs in zip(left, said, strict=True):
+        docket.stage.write_json(_LOSSES, {problem.id: losses[problem, reply] for problem, reply in pairs})

@@ -3,6 +3,7 @@
 import asyncio
 import json
 from dataclasses import replace
+from shutil import which
 
 import pytest
 import pytest_asyncio
@@ -104,3 +105,14 @@ async def test_steering_that_cannot_apply_is_an_error(engine, monkeypatch):
 async def test_a_misspelt_argument_is_named(path):
     with pytest.raises(InputError, match="Did you mean 'max_model_len'"):
         await VllmEngine.start(path, ModelSettings(name=path, vllm={"max_model_length": 9}), steerable=False)
+
+
+@pytest.mark.skipif(not which("g++"), reason="Compiling needs g++.")
+async def test_a_compiled_model_is_steered_and_read_too(path):
+    options = {"enforce_eager": False, "max_model_len": 256, "max_num_seqs": 8}
+    engine = await VllmEngine.start(path, ModelSettings(name=path, vllm=options), steerable=True)
+    try:
+        assert engine.llm.vllm_config.compilation_config.mode
+        await SteeringChecks().test_each_request_in_a_crowded_batch_equals_itself_alone(engine, path)
+    finally:
+        await engine.close()

@@ -1,0 +1,65 @@
+"""The commands that read a run, at the usual size and ten times that. See docs/speed.md."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from random import Random
+
+import cyclopts
+
+from moot.agents.problem import Problem
+from moot.agents.trace import Trace, Turn
+from moot.runtime.run import Run
+from moot.runtime.shards import Shards
+
+WORDS = [f"word{number}" for number in range(2000)]
+
+
+def write_run(folder: str, debates: int) -> None:
+    """Three agents and two rounds, with 80 words a turn, in shards of 500."""
+    random = Random(0)
+
+    def debate(number: int) -> Trace:
+        turns = []
+        for round, seat in ((round, seat) for round in (1, 2) for seat in (1, 2, 3)):
+            answer = random.choice("1112")
+            text = f"{' '.join(random.choices(WORDS, k=80))}. The answer is {answer}."
+            turns.append(Turn(round, f"agent_{seat}", "m", text, answer, "stop", 200, 100, f"persona_{seat}"))
+        return Trace(Problem(str(number), f"Question {number}?", "1", "number"), tuple(turns), "1", True)
+
+    with (run := Run(folder)).writing():
+        (stage := run.stage("debate")).begin({})
+        for start in range(0, debates, 500):
+            Shards(stage).add([debate(number).to_record() for number in range(start, start + 500)])
+
+
+def measure(*arguments: str) -> dict[str, float]:
+    started = time.monotonic()
+    with subprocess.Popen(
+        [Path(sys.executable).with_name("moot"), *arguments], stdout=subprocess.DEVNULL
+    ) as moot:
+        _, status, usage = os.wait4(moot.pid, 0)
+    assert status == 0
+    return {"seconds": round(time.monotonic() - started, 1), "peak_mb": round(usage.ru_maxrss / 1e3)}
+
+
+def main(sizes: tuple[int, ...] = (10_000, 100_000)) -> None:
+    print(json.dumps({"command": "--help", **measure("--help")}))
+    for debates in sizes:
+        with tempfile.TemporaryDirectory() as folder:
+            write_run(folder, debates)
+            for command in ("status", "report", "export", "team", "fingerprint"):
+                flags = ["--by=persona"] * (command == "fingerprint")
+                print(
+                    json.dumps({"debates": debates, "command": command, **measure(command, folder, *flags)}),
+                    flush=True,
+                )
+            print(json.dumps({"report_mb": round(Path(folder, "report.html").stat().st_size / 1e6, 1)}))
+
+
+if __name__ == "__main__":
+    cyclopts.run(main)
