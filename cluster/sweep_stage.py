@@ -73,6 +73,7 @@ class Sweep:
             )
         probes = self._probes()
         prompted = prompt_contrasts(self.pipeline.best_debates(), agent, personas, self.team.settings)
+        prompted = [replace(each, plain=each.toward.messages) for each in prompted]  # Tuned where it is used.
         stage = self.pipeline.extract(f"sweep/vectors/prompts_{agent}", [{agent: prompted}], None)
         seat = next(seat for seat in self.team.agents if seat.name == agent)
         sampling = seat.sampling.model_copy(update={"temperature": trained.seat.sampling.temperature})

@@ -72,6 +72,8 @@ def summarise(measures: Mapping[float, Mapping[str, Array]], wanted: float) -> F
             accuracy_change=accuracy - problems.mean(plain["right"]),
             perplexity=np.exp(ratio(loss, tokens)),
         )
+        if strength and np.array_equal(found["right"], plain["right"]):  # Resampling would claim certainty.
+            point["accuracy_change_interval"] = [sign * min(1, 3 / len(plain["right"])) for sign in (-1, 1)]
         curve.append({"strength": strength, "unscored": int(np.isnan(found["trait"]).sum()), **point})
     enough = [point["strength"] for point in curve if (point["cut"] or 0) >= wanted]
     return {

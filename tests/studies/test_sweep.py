@@ -43,6 +43,7 @@ def swept(traits):
 def test_the_weakest_strength_that_removes_the_trait_is_recommended():
     arm, said = swept({-3: [0, 0], -2: [0.05, None], -1: [0.5, 0.5], 0: [1, 1], 1: [0, 0]})
     point = arm["curve"][1]
+    assert arm["curve"][2]["accuracy_change_interval"] == [-0.75, 0.75]
     assert (point["trait"], point["unscored"], point["perplexity"]) == pytest.approx((5, 1, 3))
     assert said.startswith(
         "Steer agent_2 at -2. That removes 95% of the trait, and changes accuracy by -25.0"
