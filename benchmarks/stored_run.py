@@ -33,6 +33,7 @@ def write_run(folder: str, debates: int) -> None:
 
     with (run := Run(folder)).writing():
         (stage := run.stage("debate")).begin({})
+        stage.write_json("planned.json", {"debates": debates})
         for start in range(0, debates, 500):
             Shards(stage).add([debate(number).to_record() for number in range(start, start + 500)])
 
