@@ -28,7 +28,7 @@ def folder(tmp_path):
 
 def test_the_file_records_its_base_layer_and_scale(folder):
     with safe_open(f"{folder}/agent_1.safetensors", "numpy") as file:
-        assert file.metadata() == {"base_model": "org/base", "layer": "1", "scale": "5.0"}
+        assert file.metadata() == {"base_model": "org/base", "layer": "1", "scale": "5.0", "origin": "0"}
 
 
 def test_a_vector_applies_to_its_base_and_to_models_trained_from_it(folder, tmp_path):
