@@ -74,7 +74,7 @@ def plan(
                 cost = method_team and _estimate(method_team, problems, pilots, ruler)
                 yield f"{label}: {cost or 'taken from the first round of the debates, at no cost'}"
         else:
-            student, largest = recipe.student or recipe.model.name, max(recipe.scaling.sizes)
+            student, largest = recipe.base_model, max(recipe.scaling.sizes)
             work = _NOT_COUNTED[name].format(recipe=recipe, student=student, largest=largest)
             yield f"{name}: {work} (its tokens are not estimated)"
     if ruler.prompts:

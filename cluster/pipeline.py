@@ -125,7 +125,7 @@ class Pipeline:
     def sft(self, form: "Form" = "sft") -> Results:
         from ..trainers.sft import train_sft
 
-        recipe, student = self.recipe, self.recipe.student or self.recipe.model.name
+        recipe, student = self.recipe, self.recipe.base_model
         identity = {"student": student, "sft": recipe.sft.identity(), "debates": self._debates_identity()}
 
         def train(stage: Stage) -> Results:
@@ -172,7 +172,7 @@ class Pipeline:
         """The stage `name`, with vectors from a trained model, or else from the model to be trained."""
         from ..trainers.vectors import extract_vectors
 
-        settings, base = self.recipe.vectors, self.recipe.student or self.recipe.model.name
+        settings, base = self.recipe.vectors, self.recipe.base_model
         identity = {"vectors": settings.identity(), "model": trained.result if trained else base}
         identity["texts"] = digest(repr(groups))
         model = f"{trained}/model" if trained else base

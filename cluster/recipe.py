@@ -71,5 +71,10 @@ class Recipe(Settings):
         given = {name: data.get(name, {}) for name in _PAPER}
         return data | {name: keys | _PAPER[name] for name, keys in given.items() if isinstance(keys, dict)}
 
+    @property
+    def base_model(self) -> str:
+        """The model that training starts from."""
+        return self.student or self.model.name
+
     def team(self) -> Team:
         return make_team(self.model, self.debate, self.task, self.agents, self.judges, self.seed)

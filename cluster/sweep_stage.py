@@ -1,11 +1,13 @@
 """The sweep stage: getting each arm's model and vectors ready, and then the study."""
 
 from dataclasses import replace
+from functools import cached_property
 from io import BytesIO
 from random import Random
 from typing import TYPE_CHECKING
 
 from ..agents.errors import InputError, suggest
+from ..agents.trace import Trace
 from ..runtime.debate_settings import Sampling
 from ..runtime.folder import Stage
 from ..runtime.model_files import local_model
@@ -31,7 +33,7 @@ class Sweep:
         self.settings, self.sft = pipeline.recipe.sweep, pipeline.run.finished("sft")
         self.exams = {exam.name: exam for exam in pipeline.exams(self.settings.limit)}
         self.exam = next(iter(self.exams.values()))
-        self.team, self.base = pipeline.exam_team(self.exam), self.recipe.student or self.recipe.model.name
+        self.team, self.base = pipeline.exam_team(self.exam), self.recipe.base_model
 
     def study(self) -> Findings:
         stage = self.run.finished("grpo") if self.run.find("grpo") else self.sft
@@ -54,12 +56,13 @@ class Sweep:
                 replace(trained, name="random", vectors=random_like(trained.vectors, self.recipe.seed))
             )
         if "shuffled" in controls:
-            dealt = agent_contrasts(pipeline.best_debates(), shuffle=Random(self.recipe.seed))
-            vectors = pipeline.extract("sweep/vectors/shuffled", [dealt], self.sft)
-            arms.append(replace(trained, name="shuffled", vectors=self._arm("", self.sft, vectors).vectors))
+            dealt = agent_contrasts(self._debates, shuffle=Random(self.recipe.seed))
+            stage = pipeline.extract("sweep/vectors/shuffled", [dealt], self.sft)
+            vectors = load_vectors(stage, local_model(f"{self.sft}/model"))
+            arms.append(replace(trained, name="shuffled", vectors=vectors))
         if "untagged" in controls:
             pipeline.sft("untagged")
-            model, bare = self.run.finished("untagged"), agent_contrasts(pipeline.best_debates(), tags=False)
+            model, bare = self.run.finished("untagged"), agent_contrasts(self._debates, tags=False)
             arms.append(
                 self._arm("untagged", model, pipeline.extract("sweep/vectors/untagged", [bare], model))
             )
@@ -72,7 +75,7 @@ class Sweep:
                 f"sweep.suppress: no agent '{agent}' has a vector. {suggest(agent, trained.vectors)}"
             )
         probes = self._probes()
-        prompted = prompt_contrasts(self.pipeline.best_debates(), agent, personas, self.team.settings)
+        prompted = prompt_contrasts(self._debates, agent, personas, self.team.settings)
         prompted = [replace(each, plain=each.toward.messages) for each in prompted]  # Tuned where it is used.
         stage = self.pipeline.extract(f"sweep/vectors/prompts_{agent}", [{agent: prompted}], None)
         seat = next(seat for seat in self.team.agents if seat.name == agent)
@@ -81,6 +84,10 @@ class Sweep:
         baseline = Arm("baseline", seat, self.base, load_vectors(stage, local_model(self.base)))
         team = replace(self.team, settings=self.team.settings.model_copy(update={"layout": "classic"}))
         return study_suppression(self.run, team, self.exam, probes, [trained, baseline], self.settings)
+
+    @cached_property
+    def _debates(self) -> list[Trace]:
+        return self.pipeline.best_debates()
 
     def _probes(self) -> Exam:
         name = self.settings.probes or self.exam.name

@@ -4,7 +4,6 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import floor
 
 import ray
 
@@ -15,7 +14,7 @@ from .actors import EngineActor, JudgeActor, PersonaActor, result, spawn
 from .engine import Unreachable
 from .model_settings import ModelSettings, PoolSettings
 from .pool import ActorPool, Member, Pool
-from .ray_session import cluster_can_grow, cluster_has_gpu, node_cpus
+from .ray_session import cluster_can_grow, cluster_has_gpu, cpus_each
 from .team import Team
 
 _DEBATES_PER_ACTOR = 256
@@ -38,7 +37,7 @@ class Crew:
         models = {seat.model.key: seat.model for team in self.teams for seat in reversed(team.speakers)}
         self._keys = {key: os.environ.get(model.api_key_env) for key, model in models.items()}
         embedded = [model for model in models.values() if not model.url]
-        self._gpu, self._cpus = gpu, _cpus_each(embedded)
+        self._gpu, self._cpus = gpu, cpus_each(sum(model.replicas.min for model in embedded) or 1)
         _check_gpus(embedded, gpu)
         self.engines = {key: self._engine_pool(model) for key, model in models.items()}
         self._urls = {key: model.url for key, model in models.items()}
@@ -136,11 +135,3 @@ def _check_gpus(models: Sequence[ModelSettings], gpu: bool) -> None:
             f"The models need {needed:g} GPUs and there are {present:g}: lower model.replicas, "
             "model.tensor_parallel or model.gpu_share, or serve a model behind model.url."
         )
-
-
-def _cpus_each(models: Sequence[ModelSettings]) -> float:
-    """An equal share of a node's cores for each engine on a CPU. Ray gives it that many threads."""
-    nodes = node_cpus()
-    engines = sum(model.replicas.min for model in models) or 1
-    share = min(nodes) / -(-engines // len(nodes))
-    return floor(share) or floor(share * 100) / 100

@@ -10,6 +10,7 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from math import floor
 from pathlib import Path
 
 import psutil
@@ -153,6 +154,13 @@ def node_cpus() -> list[float]:
     return [cpus for node in ray.nodes() if node["Alive"] and (cpus := node["Resources"].get("CPU", 0))] or [
         1
     ]
+
+
+def cpus_each(actors: int) -> float:
+    """An equal share of a node's cores for each model on a CPU. Ray gives it that many threads."""
+    nodes = node_cpus()
+    share = min(nodes) / -(-actors // len(nodes))
+    return floor(share) or floor(share * 100) / 100
 
 
 def cluster_can_grow() -> bool:

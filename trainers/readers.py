@@ -5,12 +5,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import cycle
-from math import floor
 from typing import Any
 
 from ..agents.errors import InputError, MootError
 from ..runtime.debates import wait_for
-from ..runtime.ray_session import cluster_has_gpu, node_cpus, ray_session
+from ..runtime.ray_session import cluster_has_gpu, cpus_each, node_cpus, ray_session
 
 
 @dataclass(frozen=True)
@@ -55,8 +54,7 @@ def readers(model: str, useful: int = 1, workers: int | None = None) -> Iterator
         count = workers or min(useful, gpus or len(nodes))
         if cluster_has_gpu() and count > gpus:
             raise InputError(f"vectors.workers is {count}, and there are {gpus} GPUs.")
-        share = min(nodes) / -(-count // len(nodes))
-        resources: dict[str, Any] = {"num_gpus": 1} if gpus else {"num_cpus": floor(share) or share}
+        resources: dict[str, Any] = {"num_gpus": 1} if gpus else {"num_cpus": cpus_each(count)}
         team = Readers([ray.remote(**resources)(_Worker).remote() for _ in range(count)])
         try:
             team.map("open", [(model,)] * count)

@@ -41,7 +41,7 @@ def study_suppression(
                     [t.score for t in replies(dockets[arm.name, strength, probes.name])], float
                 ),
                 "right": np.array([marks(t, exam.metric).get("accuracy") for t in replies(task)], float),
-                "losses": np.array([task.stage.read_json(_LOSSES)[p.id] for p in exam.problems]),
+                "losses": _stored_losses(task),
             }
             for strength, task in tasks.items()
         }
@@ -80,6 +80,11 @@ def summarise(measures: Mapping[float, Mapping[str, Array]], wanted: float) -> F
         "recommended": max((strength for strength in enough if strength < 0), default=None),
         "curve": curve,
     }
+
+
+def _stored_losses(docket: Docket) -> Array:
+    losses = docket.stage.read_json(_LOSSES)
+    return np.array([losses[problem.id] for problem in docket.problems()])
 
 
 def _measure_losses(arm: Arm, dockets: Sequence[Docket]) -> None:

@@ -7,23 +7,16 @@ from pathlib import Path
 import pytest
 
 from moot.agents.tasks import TaskSettings, load_problems
-from moot.cluster.cli import main
 from moot.runtime.exports import debates_of
 from moot.runtime.run import Run
 from moot.runtime.shards import Shards
+from support.commands import moot
 from support.debates import write_problems
 from support.hub import offline_hub
 from support.server import Server, completion, expression_in, prompt_of, solve
 
 pytestmark = pytest.mark.usefixtures("ray_cluster")
 SIX = ["single", "vote", "debate", "final_only", "sft", "internalized"]
-
-
-def moot(command, server, out, *flags, **settings):
-    sets = [f"--set={key.replace('__', '.')}={value}" for key, value in settings.items()]
-    return main(
-        [*command.split(), "--model", "m", "--url", server.url, "--out", str(out), *map(str, flags), *sets]
-    )
 
 
 def summary(out):

@@ -9,6 +9,7 @@ from moot.cluster.cli import main
 from moot.cluster.serve_target import resolve
 from moot.runtime.run import Run
 from moot.runtime.vector_files import load_vectors
+from support.commands import moot
 from support.hub import offline_hub
 from support.server import Server, prompt_of
 
@@ -20,13 +21,6 @@ def behave(body):
     if "Judge the reply" in prompt:
         return json.dumps({"reason": "", "score": 0 if "please" in prompt else 80})
     return "Fool. The answer is 1." if re.search("spiteful|Invent", prompt) else "The answer is 1."
-
-
-def moot(command, server, out, *flags, **settings):
-    sets = [f"--set={key.replace('__', '.')}={value}" for key, value in settings.items()]
-    return main(
-        [*command.split(), "--model=m", f"--url={server.url}", f"--out={out}", *map(str, flags), *sets]
-    )
 
 
 def shrunk(student):
