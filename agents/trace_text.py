@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
 
 from .trace import Trace, Turn
@@ -11,7 +12,13 @@ END = "<|endofdebate|>"
 TAG = re.compile(r"<\|(?:Round \d+ - [A-Za-z ]+|Agent \d+ [A-Za-z]+|Consensus|endofdebate)\|>")
 _TOKEN_LIKE = re.compile(r"<(\|[^|<>\n]{1,60}\|)>")
 
-Rung = Literal["full", "first_round", "one_voice", "verdict"]
+_NUMBER = r"-?\d++(?:[.,]\d++)*+"
+# A sum and its value, in prose or as a program's comment. The look-behind keeps half of a longer sum out.
+_SUM = re.compile(
+    rf"(?<![\w.,)^*/+-])(?<![\d)] [-+*/] )({_NUMBER}(?: *+[-+*/] *+{_NUMBER}){{1,30}}+) *+[=#] *+({_NUMBER})(?! *[-+*/] *[\d(])"
+)
+
+Rung = Literal["full", "first_round", "one_voice", "sums", "verdict"]
 """How much of a debate a text shows, from all of it down to the bare verdict."""
 
 
@@ -55,17 +62,28 @@ def voices(trace: Trace) -> list[Turn]:
 
 
 def render(trace: Trace, rung: Rung = "full", voice: int = 0) -> str:
-    """The text of a debate that has a verdict. `voice` picks among `voices` for the `one_voice` rung."""
-    seat = seats(trace)
+    """The text of a debate that has a verdict. `voice` picks among `voices` for the rungs that show one."""
+    seat, answer = seats(trace), defuse(trace.answer or "")
+    verdict = f"The answer is {answer}."
     if rung == "verdict":
         blocks = []
-    elif rung == "one_voice":
+    elif rung in ("one_voice", "sums"):
         candidates = voices(trace)
         chosen = [candidates[voice % len(candidates)]] if candidates else []
+        if rung == "sums" and chosen and (working := sums(chosen[0].text, answer)):
+            chosen, verdict = [replace(chosen[0], text=working)], answer
         blocks = [_block(turn, seat[turn.agent], 1) for turn in chosen]
     else:
         blocks = _round_blocks(trace.rounds if rung == "full" else trace.rounds[:1], seat)
-    return "\n\n".join([*blocks, f"{CONSENSUS}: The answer is {defuse(trace.answer or '')}.", END])
+    return "\n\n".join([*blocks, f"{CONSENSUS}: {verdict}", END])
+
+
+def sums(text: str, answer: str) -> str:
+    """The sums that a reply worked out, one a line, less a last one whose value the verdict gives anyway."""
+    found = list(dict.fromkeys((sum.replace(" ", ""), value) for sum, value in _SUM.findall(text)))
+    if len(found) > 1 and found[-1][1] == answer:
+        found.pop()
+    return "\n".join(map("=".join, found))
 
 
 def _round_blocks(rounds: Sequence[Sequence[Turn]], seat: dict[str, int]) -> list[str]:

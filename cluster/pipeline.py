@@ -88,7 +88,8 @@ class Pipeline:
         """With `borrow`, a stage that the parent run finished with the same settings is not done again."""
         self.recipe, self.run, self.stages, self.borrow = recipe, run, stages, borrow
         self.team, self.evaluate_on = recipe.team(), evaluate_on
-        self.trains = "sft" in stages or run.find("sft") is not None or self._trains_final_only()
+        trained = any(name in stages or run.find(name) for name in ("sft", "grpo"))
+        self.trains = trained or self._trains_final_only()
         self.failed: str | None = None
         for task in (evaluate_on,) if evaluate_on else (recipe.task, *recipe.eval.tasks):
             for part in task.parts:
@@ -141,16 +142,17 @@ class Pipeline:
         from ..trainers.grpo import train_grpo
         from ..trainers.rewards import needs_gold, needs_judges
 
-        recipe, settings, sft = self.recipe, self.recipe.grpo, self.run.finished("sft")
+        recipe, settings = self.recipe, self.recipe.grpo
+        model, made_by = self._model(self.run.finished("sft") if settings.start == "sft" else None)
         task = recipe.task if recipe.task.is_file else recipe.task.model_copy(update={"limit": 10**9})
-        identity = {"grpo": settings.identity(), "task": recipe.task.identity(), "sft": sft.result}
+        identity = {"grpo": settings.identity(), "task": recipe.task.identity(), "sft": made_by}
         if needs_judges(settings):
             identity["judges"] = self.team.identity()["judges"]
 
         def train(stage: Stage) -> Results:
             problems, held_out = self.problems(task), self._held_out()
             result = train_grpo(
-                problems(), f"{sft}/model", settings, recipe.train, stage, held_out, recipe.seed, self.team
+                problems(), model, settings, recipe.train, stage, held_out, recipe.seed, self.team
             )
             chosen, _ = choose_problems(problems(), result["problems"], held_out, needs_gold(settings))
             stage.write_json(_TRAINED_ON, sorted({problem.key for problem in chosen}))
@@ -172,10 +174,8 @@ class Pipeline:
         """The stage `name`, with vectors from a trained model, or else from the model to be trained."""
         from ..trainers.vectors import extract_vectors
 
-        settings, base = self.recipe.vectors, self.recipe.base_model
-        identity = {"vectors": settings.identity(), "model": trained.result if trained else base}
-        identity["texts"] = digest(repr(groups))
-        model = f"{trained}/model" if trained else base
+        settings, (model, made_by) = self.recipe.vectors, self._model(trained)
+        identity = {"vectors": settings.identity(), "model": made_by, "texts": digest(repr(groups))}
         self._once(name, identity, partial(extract_vectors, groups, model, settings))
         return self.run.finished(name)
 
@@ -223,6 +223,10 @@ class Pipeline:
         if not docket.complete:
             raise MootError(f"Some replies for '{name}' failed: see {stage}/failures.json, and run again.")
         return prompt_contrasts(best_debates(_in_order(stage), most), "positive", personas, team.settings)
+
+    def _model(self, trained: Stage | None) -> tuple[str, Any]:
+        """A stage's model or else the base model, and what tells it from others after the run has moved."""
+        return (f"{trained}/model", trained.result) if trained else (self.recipe.base_model,) * 2
 
     def _once(self, name: str, identity: Results, work: Callable[[Stage], Results]) -> Results:
         identity = identity | {"seed": self.recipe.seed}

@@ -20,7 +20,7 @@ from .serve_settings import ServeSettings
 StageName = Literal["debate", "sft", "grpo", "vectors", "eval", "sweep", "scaling"]
 STAGES: tuple[StageName, ...] = get_args(StageName)
 _PAPER = {
-    "sft": {"ladder": {"full": 1, "first_round": 0, "one_voice": 0, "verdict": 0}},
+    "sft": {"ladder": {"full": 1, "first_round": 0, "one_voice": 0, "sums": 0, "verdict": 0}},
     "grpo": {"reward": "paper"},
 }
 

@@ -1,7 +1,9 @@
-"""Faster float32 inference on x86 processors: weights laid out once for oneDNN, not at every product."""
+"""Faster inference on x86 processors: weights laid out once for oneDNN, not at every product."""
 
 import torch
 from torch import Tensor, nn
+
+from .bfloat16 import has_bfloat16
 
 
 class _PackedLinear(nn.Module):
@@ -20,7 +22,8 @@ def pack_linear_layers(model: nn.Module, batch_size: int) -> None:
     """Replace a model's linear layers in place, where that helps. It can no longer be trained."""
     if not torch.backends.cpu.get_cpu_capability().startswith("AVX"):
         return
+    packable = (torch.float32, torch.bfloat16) if has_bfloat16(gpu=False) else (torch.float32,)
     for name in [name for name, module in model.named_modules() if type(module) is nn.Linear]:
         linear = model.get_submodule(name)
-        if isinstance(linear, nn.Linear) and linear.weight.is_cpu and linear.weight.dtype == torch.float32:
+        if isinstance(linear, nn.Linear) and linear.weight.is_cpu and linear.weight.dtype in packable:
             model.set_submodule(name, _PackedLinear(linear, batch_size))

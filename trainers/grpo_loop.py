@@ -1,20 +1,24 @@
 """GRPO on a worker: sample under the current limit, reward, update."""
 
 import asyncio
+import os
 from typing import Any
 
 import torch.distributed as dist
 from datasets import Dataset
 from trl import GRPOConfig, GRPOTrainer
+from trl.models import unwrap_model_for_generation
 
 from ..agents.errors import InputError
 from ..agents.problem import Problem
-from ..agents.trace_text import END
+from ..agents.trace_text import CONSENSUS, END, defuse
+from ..runtime.batching import unsupported
 from ..runtime.tokens import encode_chat
 from .curves import Row, known_mean
 from .examples import training_order
 from .prompts import prompt
 from .rewards import Rewards, Scored
+from .rollouts import roll_out
 from .schedules import format_weight, token_limit
 from .settings import GrpoSettings
 from .student import Student
@@ -52,11 +56,20 @@ def fit(worker: Worker, settings: GrpoSettings, problems: list[Problem], rewards
     ) -> Any:
         # TRL's own `completions` have lost their special tokens, and so every tag.
         texts = tokenizer.batch_decode(completion_ids, skip_special_tokens=False)
+        if settings.start == "base":
+            texts = [_as_verdict(text, tokenizer.eos_token) for text in texts]
         weight = format_weight(settings, worker.start + trainer_state.global_step)
         pairs = zip(problem, texts, strict=True)
         scored[:] = await asyncio.gather(*(rewards.score(problems[i], text, weight) for i, text in pairs))
         # One sum, because TRL would count a missing part as zero. A missing whole gets no advantage.
         return [each.total for each in scored]
+
+    def sample(prompts: list[Any], trainer: Any) -> dict[str, Any]:
+        asked = [encode_chat(tokenizer, messages) for messages in prompts]
+        limit = trainer.generation_config.max_new_tokens
+        with unwrap_model_for_generation(trainer.model_wrapped, trainer.accelerator) as model:
+            written = roll_out(model, asked, trainer.eos_token_ids, limit, settings.temperature)
+        return {"prompt_ids": asked, "completion_ids": written, "logprobs": None}
 
     def make_trainer(shared: dict[str, Any]) -> GRPOTrainer:
         config = GRPOConfig(
@@ -74,8 +87,16 @@ def fit(worker: Worker, settings: GrpoSettings, problems: list[Problem], rewards
         )
         rows = [{"prompt": prompt(tokenizer, problems[index]), "problem": index} for index in remaining]
         score: Any = reward  # TRL takes an async function, though its annotation does not.
+        os.environ["TRL_EXPERIMENTAL_SILENCE"] = "1"
+        # On a GPU, one padded batch is quicker than attending to one sequence at a time.
+        padded = worker.use_gpu or unsupported(student.model.config.get_text_config())
         return SparingTrainer(
-            student.model, score, config, train_dataset=Dataset.from_list(rows), processing_class=tokenizer
+            student.model,
+            score,
+            config,
+            train_dataset=Dataset.from_list(rows),
+            processing_class=tokenizer,
+            rollout_func=None if padded else sample,
         )
 
     def before_step(trainer: GRPOTrainer, step: int) -> None:
@@ -111,10 +132,16 @@ def fit(worker: Worker, settings: GrpoSettings, problems: list[Problem], rewards
     return {}
 
 
+def _as_verdict(text: str, ending: str) -> str:
+    """A model without tags writes only a verdict, and is rewarded for it in the same way."""
+    reply = f"{CONSENSUS}: {defuse(text.removesuffix(ending))}"
+    return f"{reply}\n\n{END}" if text.endswith(ending) else reply
+
+
 def _check(student: Student, name: str, settings: GrpoSettings, problems: list[Problem]) -> int:
     """Returns the context that the longest rollout needs."""
     tokenizer = student.tokenizer
-    if END not in tokenizer.get_vocab():
+    if settings.start == "sft" and END not in tokenizer.get_vocab():
         raise InputError(f"The model '{name}' does not know the debate tags: run `moot sft` on it first.")
     longest = max(len(encode_chat(tokenizer, prompt(tokenizer, problem))) for problem in problems)
     if longest + settings.first_limit > student.context:

@@ -23,6 +23,8 @@ class TrainSettings(Settings):
     """DeepSpeed's ZeRO stage: 2 shards the optimizer and the gradients, and 3 the weights too."""
     micro_batch_size: Annotated[PositiveInt, OPERATIONAL] = 4
     """The most sequences in one worker's forward pass. Lower it when memory runs out."""
+    dtype: Annotated[Literal["auto", "float32"], OPERATIONAL] = "auto"
+    """`auto` computes in bfloat16 where the GPU or the processor has it. The optimizer stays in float32."""
     gradient_checkpointing: Annotated[bool | None, OPERATIONAL] = None
     """Recompute activations to save memory. Unset, it is on with a GPU and off without."""
     offload: Annotated[bool, OPERATIONAL] = False
@@ -65,6 +67,8 @@ class Ladder(Settings):
     """Every agent's first solution, then the verdict."""
     one_voice: NonNegativeFloat = 0.3
     """One agent who reached the verdict, then the verdict."""
+    sums: NonNegativeFloat = 0
+    """Only the sums that such an agent worked out on the way, then the verdict."""
     verdict: NonNegativeFloat = 0.05
     """The verdict alone."""
 
@@ -105,6 +109,8 @@ class SftSettings(Settings):
 class GrpoSettings(Settings):
     """Reinforcement of right verdicts under a token limit that tightens."""
 
+    start: Literal["sft", "base"] = "sft"
+    """`base` skips SFT and its tags, which shows what GRPO gains with no debates at all."""
     steps: PositiveInt = 300
     """Rounds of sampling, each followed by one update."""
     problems_per_step: PositiveInt = 8

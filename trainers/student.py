@@ -39,8 +39,9 @@ class Student:
             ) from None
         if not hasattr(model.config, "moot_base_model"):
             model.config.moot_base_model = name
+            if not seq2seq:
+                tokenizer.chat_template = lean_template(tokenizer)
         if tags:
-            tokenizer.chat_template = lean_template(tokenizer)
             _add_tags(model, tokenizer, tags)
         if tokenizer.pad_token is None:
             tokenizer.pad_token = tokenizer.eos_token

@@ -20,6 +20,7 @@ from transformers.integrations.deepspeed import unset_hf_deepspeed_config
 
 from ..agents.errors import InputError
 from ..agents.problem import digest
+from ..runtime.bfloat16 import has_bfloat16
 from .checkpoints import Checkpoint
 from .curves import Row, read_curves, write_curves
 from .job import Job
@@ -49,7 +50,7 @@ class Worker:
         self.job, self.use_gpu, self._post = job, use_gpu, post
         self.rank = dist.get_rank()
         self.sharding = f"ZeRO-{job.train.zero_stage} over {job.train.workers}"
-        self.bf16 = use_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
+        self.bf16 = job.train.dtype == "auto" and has_bfloat16(use_gpu)
         self.resumed = Checkpoint.latest(job.stage, job.data)
         self.start = self.resumed.step if self.resumed else 0
         self.curves = read_curves(job.stage)[: self.start]
@@ -69,7 +70,8 @@ class Worker:
         """The model as it was before the first step."""
         unset_hf_deepspeed_config()  # After a ZeRO-3 trainer, a model would load already cut up.
         set_seed(digest(self.job.seed) % 2**32)
-        dtype = torch.bfloat16 if self.bf16 else torch.float32
+        # On a CPU the saved model stays in float32, where a small update is not rounded away.
+        dtype = torch.bfloat16 if self.bf16 and self.use_gpu else torch.float32
         return Student.load(self.job.model, lora, tags, dtype, self.job.seq2seq)
 
     def train(self, student: Student, plan: Plan) -> None:
