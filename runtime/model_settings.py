@@ -48,7 +48,8 @@ class ModelSettings(Settings):
     api_key_env: Annotated[str, OPERATIONAL] = "OPENAI_API_KEY"
     """The environment variable that holds the key for `url`."""
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
-    """`auto` is float32 on a CPU and the model's own type on a GPU."""
+    """`auto` is float32 on a CPU and the model's own type on a GPU. Where a processor lacks bfloat16, the
+    transformers engine uses float32 for it."""
     tensor_parallel: Annotated[int, OPERATIONAL] = Field(default=1, ge=1)
     """GPUs for each vLLM replica."""
     gpu_share: Annotated[float, OPERATIONAL] = Field(default=1.0, gt=0, le=1)

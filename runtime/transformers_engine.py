@@ -12,6 +12,7 @@ from transformers.utils import logging
 from ..agents.chat import Reply
 from ..agents.errors import InputError
 from .batching import ATTENTION, Batch, Sequence, logprobs_of, sample, unsupported
+from .bfloat16 import has_bfloat16
 from .engine import OnText, OnToken, Request
 from .packed_linear import pack_linear_layers
 from .tokens import Describer, prompt_ids
@@ -21,10 +22,12 @@ def load_model(path: str, dtype: str = "auto", **options: Any) -> tuple[Any, Any
     """A model for inference on this process's device, and its tokenizer."""
     logging.disable_progress_bar()
     gpu = torch.cuda.is_available()
+    if not gpu and (dtype == "auto" or (dtype == "bfloat16" and not has_bfloat16(gpu))):
+        dtype = "float32"
     try:
         model = AutoModelForCausalLM.from_pretrained(
             path,
-            dtype="float32" if dtype == "auto" and not gpu else dtype,
+            dtype=dtype,
             device_map="cuda" if gpu else None,
             use_safetensors=True,
             **options,
