@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
+from .sums import working
 from .trace import Trace, Turn
 
 CONSENSUS = "<|Consensus|>"
@@ -12,11 +13,6 @@ END = "<|endofdebate|>"
 TAG = re.compile(r"<\|(?:Round \d+ - [A-Za-z ]+|Agent \d+ [A-Za-z]+|Consensus|endofdebate)\|>")
 _TOKEN_LIKE = re.compile(r"<(\|[^|<>\n]{1,60}\|)>")
 
-_NUMBER = r"-?\d++(?:[.,]\d++)*+"
-# A sum and its value, in prose or as a program's comment. The look-behind keeps half of a longer sum out.
-_SUM = re.compile(
-    rf"(?<![\w.,)^*/+-])(?<![\d)] [-+*/] )({_NUMBER}(?: *+[-+*/] *+{_NUMBER}){{1,30}}+) *+[=#] *+({_NUMBER})(?! *[-+*/] *[\d(])"
-)
 
 Rung = Literal["full", "first_round", "one_voice", "sums", "verdict"]
 """How much of a debate a text shows, from all of it down to the bare verdict."""
@@ -61,7 +57,7 @@ def voices(trace: Trace) -> list[Turn]:
     return []
 
 
-def render(trace: Trace, rung: Rung = "full", voice: int = 0) -> str:
+def render(trace: Trace, rung: Rung = "full", voice: int = 0, last_sums: int | None = None) -> str:
     """The text of a debate that has a verdict. `voice` picks among `voices` for the rungs that show one."""
     seat, answer = seats(trace), defuse(trace.answer or "")
     verdict = f"The answer is {answer}."
@@ -70,20 +66,12 @@ def render(trace: Trace, rung: Rung = "full", voice: int = 0) -> str:
     elif rung in ("one_voice", "sums"):
         candidates = voices(trace)
         chosen = [candidates[voice % len(candidates)]] if candidates else []
-        if rung == "sums" and chosen and (working := sums(chosen[0].text, answer)):
-            chosen, verdict = [replace(chosen[0], text=working)], answer
+        if rung == "sums" and chosen and (sums := working(chosen[0].text, answer, last_sums)):
+            chosen, verdict = [replace(chosen[0], text=sums)], answer
         blocks = [_block(turn, seat[turn.agent], 1) for turn in chosen]
     else:
         blocks = _round_blocks(trace.rounds if rung == "full" else trace.rounds[:1], seat)
     return "\n\n".join([*blocks, f"{CONSENSUS}: {verdict}", END])
-
-
-def sums(text: str, answer: str) -> str:
-    """The sums that a reply worked out, one a line, less a last one whose value the verdict gives anyway."""
-    found = list(dict.fromkeys((sum.replace(" ", ""), value) for sum, value in _SUM.findall(text)))
-    if len(found) > 1 and found[-1][1] == answer:
-        found.pop()
-    return "\n".join(map("=".join, found))
 
 
 def _round_blocks(rounds: Sequence[Sequence[Turn]], seat: dict[str, int]) -> list[str]:

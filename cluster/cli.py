@@ -1,6 +1,5 @@
 """The `moot` command, which is also the entry point of a Ray job."""
 
-import errno
 import os
 import signal
 import sys
@@ -46,18 +45,31 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except CycloptsError:
         return 2
     except MootError as error:
-        return _fail(str(error), 2 if isinstance(error, InputError) else 1)
+        return _report(error)
     except KeyboardInterrupt:
         return _fail("Stopped. Finished work is saved, and the same command resumes.", 130)
     except BrokenPipeError:  # `moot export DIR | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except OSError as error:
-        if os.environ.get("MOOT_DEBUG"):
+    except Exception as error:
+        if os.environ.get("MOOT_DEBUG") or not (explained := _explained(error)):
             raise
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            return _fail("The disk is full: free some space, and the same command resumes.", 1)
-        return _fail(str(error), 2 if isinstance(error, PermissionError | NotADirectoryError) else 1)
+        return _report(explained)
     return 0
+
+
+def _explained(error: Exception) -> MootError | None:
+    """What the machine refused. Anything else is a fault of Moot's, and keeps its traceback."""
+    from ..runtime.shortages import shortage
+
+    if explained := shortage(f"{type(error).__name__}: {error}"):
+        return explained
+    if isinstance(error, OSError):
+        return (InputError if isinstance(error, PermissionError | NotADirectoryError) else MootError)(error)
+    return None
+
+
+def _report(error: MootError) -> int:
+    return _fail(str(error), 2 if isinstance(error, InputError) else 1)
 
 
 def _fail(message: str, code: int) -> int:

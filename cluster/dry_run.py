@@ -68,7 +68,7 @@ def plan(
     pilots = list(_pilots(scratch))
     for name in (name for name in STAGES if name in pipeline.stages):
         if name == "debate":
-            yield f"debate: {_estimate(team, pipeline.problems(recipe.task)(), pilots, ruler)}"
+            yield f"debate: {_estimate(team, pipeline.syllabus.problems(recipe.task)(), pilots, ruler)}"
         elif name == "eval":
             for label, method_team, problems in _examinations(pipeline):
                 cost = method_team and _estimate(method_team, problems, pilots, ruler)
@@ -88,8 +88,8 @@ def _examinations(pipeline: Pipeline) -> Iterator[tuple[str, Team | None, Sequen
     methods = dict.fromkeys(
         [*methods_of(pipeline.run, settings), *(() if settings.methods else to_be_trained)]
     )
-    for exam in pipeline.exams():
-        team = pipeline.exam_team(exam)
+    for exam in pipeline.syllabus.exams():
+        team = pipeline.syllabus.exam_team(exam)
         for method in methods:
             if method in TRAINED:
                 model = settings.models.get(method) or team.agents[0].model.embedded(method)  # pyright: ignore[reportArgumentType]
@@ -105,9 +105,7 @@ def _pilots(scratch: Run) -> Iterator[Stage]:
     if stage := scratch.find("debate"):
         yield stage
     if earlier := scratch.parent:
-        for task in (earlier / "eval").names():
-            stages = (earlier.stage(f"eval/{task}/{name}") for name in (earlier / f"eval/{task}").names())
-            yield from (stage for stage in stages if stage.exists("stage.json"))
+        yield from earlier.arms("eval").values()
 
 
 def _estimate(team: Team, problems: Iterable[Problem], pilots: Sequence[Stage], ruler: _Ruler) -> str:

@@ -26,12 +26,15 @@ def _card(run: Run, stage: Stage, method: str) -> str:
     base = stage.read_json("model/config.json")["moot_base_model"]
     results = run.read("eval/summary.md").decode() if run.exists("eval/summary.md") else None
     made_by = dict.fromkeys(["debate", *["sft"] * (method == "internalized"), TRAINED[method]])
+    about = _ABOUT[method]
+    if stage.read_json("stage.json").get("grpo", {}).get("start") == "base":
+        made_by, about = ["grpo"], "rewards alone, by GRPO"
     recipe = {name: found.read_json("stage.json") for name in made_by if (found := run.find(name))}
     return "\n\n".join(
         [
             f"---\nbase_model: {json.dumps(base)}\nlibrary_name: transformers\ntags: [moot, debate]\n---",
             f"# {method}",
-            f"`{base}`, trained by Moot on {_ABOUT[method]}. Give it the bare question as a chat message. "
+            f"`{base}`, trained by Moot on {about}. Give it the bare question as a chat message. "
             "It is tuned to one task, and may have lost other skills. The base model's licence applies.",
             "## Results",
             f"This model is `{method}`.\n\n{results.strip()}" if results else "It has not been evaluated.",

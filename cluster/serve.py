@@ -14,6 +14,7 @@ from ..runtime.folder import Folder
 from ..runtime.model_files import local_model
 from ..runtime.model_settings import ModelSettings
 from ..runtime.progress import console
+from ..runtime.shortages import shortage
 from ..runtime.team import Team
 from ..runtime.vector_files import load_vectors
 from .serve_api import MODEL
@@ -100,4 +101,4 @@ def _cause(report: str) -> MootError:
     if explained := re.findall(r"errors\.(InputError|MootError): (.+)", report):
         kind, message = explained[-1]
         return (InputError if kind == "InputError" else MootError)(message)
-    return MootError(f"The endpoint did not start: {report}")
+    return shortage(report) or MootError(f"The endpoint did not start: {report}")

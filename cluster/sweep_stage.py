@@ -22,6 +22,7 @@ from ..studies.sweep.recovery import random_like, study_recovery
 from ..studies.sweep.suppression import study_suppression
 from ..studies.team.intervals import Findings
 from ..trainers.contrasts import agent_contrasts, prompt_contrasts
+from .vectors_stage import Vectors
 
 if TYPE_CHECKING:
     from .pipeline import Pipeline
@@ -31,9 +32,10 @@ class Sweep:
     def __init__(self, pipeline: "Pipeline") -> None:
         self.pipeline, self.run, self.recipe = pipeline, pipeline.run, pipeline.recipe
         self.settings, self.sft = pipeline.recipe.sweep, pipeline.run.finished("sft")
-        self.exams = {exam.name: exam for exam in pipeline.exams(self.settings.limit)}
+        self.vectors = Vectors(pipeline)
+        self.exams = {exam.name: exam for exam in pipeline.syllabus.exams(self.settings.limit)}
         self.exam = next(iter(self.exams.values()))
-        self.team, self.base = pipeline.exam_team(self.exam), self.recipe.base_model
+        self.team, self.base = pipeline.syllabus.exam_team(self.exam), self.recipe.base_model
 
     def study(self) -> Findings:
         stage = self.run.finished("grpo") if self.run.find("grpo") else self.sft
@@ -57,14 +59,14 @@ class Sweep:
             )
         if "shuffled" in controls:
             dealt = agent_contrasts(self._debates, shuffle=Random(self.recipe.seed))
-            stage = pipeline.extract("sweep/vectors/shuffled", [dealt], self.sft)
+            stage = self.vectors.extract("sweep/vectors/shuffled", [dealt], self.sft)
             vectors = load_vectors(stage, local_model(f"{self.sft}/model"))
             arms.append(replace(trained, name="shuffled", vectors=vectors))
         if "untagged" in controls:
             pipeline.sft("untagged")
             model, bare = self.run.finished("untagged"), agent_contrasts(self._debates, tags=False)
             arms.append(
-                self._arm("untagged", model, pipeline.extract("sweep/vectors/untagged", [bare], model))
+                self._arm("untagged", model, self.vectors.extract("sweep/vectors/untagged", [bare], model))
             )
         return study_recovery(self.run, self.team, self.exam, arms, self.settings.grid)
 
@@ -77,7 +79,7 @@ class Sweep:
         probes = self._probes()
         prompted = prompt_contrasts(self._debates, agent, personas, self.team.settings)
         prompted = [replace(each, plain=each.toward.messages) for each in prompted]  # Tuned where it is used.
-        stage = self.pipeline.extract(f"sweep/vectors/prompts_{agent}", [{agent: prompted}], None)
+        stage = self.vectors.extract(f"sweep/vectors/prompts_{agent}", [{agent: prompted}], None)
         seat = next(seat for seat in self.team.agents if seat.name == agent)
         sampling = seat.sampling.model_copy(update={"temperature": trained.seat.sampling.temperature})
         seat = replace(seat, model=self.recipe.model.embedded(self.base), sampling=sampling)
@@ -87,7 +89,7 @@ class Sweep:
 
     @cached_property
     def _debates(self) -> list[Trace]:
-        return self.pipeline.best_debates()
+        return self.vectors.best_debates()
 
     def _probes(self) -> Exam:
         name = self.settings.probes or self.exam.name

@@ -70,6 +70,13 @@ class _Span:
         self.keys, self.values = kv_L2HTD[:, :1].unbind(), kv_L2HTD[:, 1:].unbind()
 
 
+def causal_mask(queries: int, keys: int, window: int | None, device: torch.device) -> Tensor:
+    """Which of `keys` positions each of the last `queries` may attend to."""
+    positions = torch.arange(keys, device=device)
+    distance = positions[-queries:, None] - positions
+    return (distance >= 0) & (distance < (window or keys))
+
+
 def _attention(
     module: Any, query: Tensor, key: Tensor, value: Tensor, _mask: Any, **options: Any
 ) -> tuple[Tensor, None]:
@@ -88,9 +95,7 @@ def _attention(
         if span.count == 1 and span.end <= (window or span.end):
             outputs.append(scaled_dot_product_attention(rows, keys, values, scale=scale))
             continue
-        positions = torch.arange(span.end, device=query.device)
-        distance = positions[-span.count :, None] - positions
-        mask = (distance >= 0) & (distance < (window or span.end))
+        mask = causal_mask(span.count, span.end, window, query.device)
         output = scaled_dot_product_attention(
             query.narrow(2, span.start, span.count), keys, values, mask, scale=scale, enable_gqa=True
         )
@@ -109,6 +114,11 @@ def unsupported(config: Any) -> str | None:
         return "attention sinks"
     others = set(getattr(config, "layer_types", None) or ()) - {"full_attention", "sliding_attention"}
     return f"{min(others)} layers" if others else None
+
+
+def takes_attention(model: Any) -> bool:
+    """Whether a loaded model's attention can be replaced by one of Moot's."""
+    return model.is_backend_compatible() and not unsupported(model.config.get_text_config())
 
 
 class Batch:

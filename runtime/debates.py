@@ -1,7 +1,7 @@
 """Holding debates, from blocking code."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -50,6 +50,14 @@ def hold_debates(
     finally:
         for docket in dockets:
             docket.close()
+
+
+def by_models(dockets: Iterable[Docket]) -> list[list[Docket]]:
+    """Groups to hold in turn. One shares its loaded models, and then frees their memory for the next."""
+    groups: dict[frozenset[str], list[Docket]] = {}
+    for docket in dockets:
+        groups.setdefault(frozenset(seat.model.key for seat in docket.team.speakers), []).append(docket)
+    return list(groups.values())
 
 
 def hold_debate(team: Team, problem: Problem, listener: Listener | None = None) -> Trace:

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import ray
-from ray.exceptions import RayActorError, RayError
+from ray.exceptions import RayError
 
 from ..agents.errors import MootError
 from .actors import result
 from .model_settings import PoolSettings
 from .progress import console
+from .shortages import LESS_MEMORY
 
 GROW_AFTER = 2.0
 SHRINK_AFTER = 30.0
@@ -122,12 +123,11 @@ class ActorPool(Pool):
             member.ready, self._failed_starts = True, 0
             self._changed.set()
             await member.handle.outlive.remote()
-        except RayError as error:
+        except RayError:
             self._failed_starts += not (member.ready or member.retiring)
             if self._failed_starts == 3:
-                cause = "too little memory" if isinstance(error, RayActorError) else "a fault"
                 raise MootError(
-                    f"{self.name} died three times while starting, probably of {cause}: {error}"
+                    f"{self.name} died three times while starting, likely for want of memory: {LESS_MEMORY}."
                 ) from None
         ray.kill(member.handle)
         self.members.remove(member)

@@ -42,6 +42,14 @@ class Run(Folder):
             return stage
         return parent and parent.find(name)
 
+    def arms(self, study: str) -> dict[str, Stage]:
+        """A study's own stages by path: one for each method on each task, or arm under each condition."""
+        paths = [f"{study}/{outer}" for outer in (self / study).names()]
+        stages = {
+            f"{path}/{name}": self.stage(f"{path}/{name}") for path in paths for name in (self / path).names()
+        }
+        return {path: stage for path, stage in stages.items() if stage.exists("stage.json")}
+
     def finished(self, name: str) -> Stage:
         stage = self.find(name)
         if stage is None or stage.result is None:

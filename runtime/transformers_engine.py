@@ -15,6 +15,7 @@ from .batching import ATTENTION, Batch, Sequence, logprobs_of, sample, unsupport
 from .bfloat16 import has_bfloat16
 from .engine import OnText, OnToken, Request
 from .packed_linear import pack_linear_layers
+from .shortages import require_memory
 from .tokens import Describer, prompt_ids
 
 
@@ -24,6 +25,8 @@ def load_model(path: str, dtype: str = "auto", **options: Any) -> tuple[Any, Any
     gpu = torch.cuda.is_available()
     if not gpu and (dtype == "auto" or (dtype == "bfloat16" and not has_bfloat16(gpu))):
         dtype = "float32"
+    if not gpu:
+        require_memory(path, getattr(torch, dtype).itemsize)
     try:
         model = AutoModelForCausalLM.from_pretrained(
             path,

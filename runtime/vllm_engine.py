@@ -92,7 +92,10 @@ class VllmEngine:
         try:
             llm = AsyncLLM.from_vllm_config(config, disable_log_stats=arguments["disable_log_stats"])
         except RuntimeError as error:
-            raise MootError(f"vLLM did not start for {model.name}; its log has the cause.") from error
+            raise MootError(
+                f"vLLM did not start for {model.name}, most often for want of memory: lower "
+                "model.vllm.max_model_len or raise model.tensor_parallel (MOOT_DEBUG=1 shows its log)."
+            ) from error
         engine = cls(llm, tokenizer, steerable)
         try:
             if steerable:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from ..agents.errors import MootError
 from ..agents.protocols import debate
 from ..agents.trace import Trace
-from ..runtime.debates import hold_debates
+from ..runtime.debates import by_models, hold_debates
 from ..runtime.docket import Docket
 from ..runtime.folder import Stage
 from ..runtime.run import Run
@@ -76,16 +76,9 @@ def _docket(run: Run, team: Team, exam: Exam, method: str, settings: EvalSetting
 
 
 def _hold(tasks: Sequence[Mapping[str, Docket]]) -> None:
-    """Methods on the same models share loaded copies, and each group frees its memory for the next."""
-    groups: dict[frozenset[str], list[tuple[str, Docket]]] = {}
-    for task in tasks:
-        for method, docket in task.items():
-            groups.setdefault(frozenset(s.model.key for s in docket.team.speakers), []).append(
-                (method, docket)
-            )
-    for group in groups.values():
-        names = ", ".join(dict.fromkeys(method for method, _ in group))
-        hold_debates(f"eval ({names})", [docket for _, docket in group])
+    methods = {docket.label: method for task in tasks for method, docket in task.items()}
+    for group in by_models(docket for task in tasks for docket in task.values()):
+        hold_debates(f"eval ({', '.join(dict.fromkeys(methods[docket.label] for docket in group))})", group)
 
 
 def in_debate(method: str, team: Team) -> bool:

@@ -1,10 +1,9 @@
 """Where a run stands, from its folder alone."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..runtime.folder import Folder, Stage
+from ..runtime.folder import Stage
 from ..runtime.lease import holder
 from ..runtime.run import Run
 from ..runtime.shards import Shards
@@ -26,19 +25,11 @@ def stage_rows(run: Run) -> list[Row]:
     rows = []
     for name in _ORDER:
         found = run.find(name)
-        begun = {name: found} if found else dict(_nested(run / name, name))
+        begun = {name: found} if found else run.arms(name)
         rows += [_row(label, stage, run) for label, stage in begun.items()]
         if not begun and name in planned:
             rows.append({"stage": name, "state": "waiting"})
     return rows
-
-
-def _nested(folder: Folder, name: str) -> Iterator[tuple[str, Stage]]:
-    """A study has a stage for each method on each task, or for each arm under each condition."""
-    for outer in folder.names():
-        for inner in (folder / outer).names():
-            if (stage := Stage(f"{folder}/{outer}/{inner}")).exists("stage.json"):
-                yield f"{name}/{outer}/{inner}", stage
 
 
 def _row(name: str, stage: Stage, run: Run) -> Row:

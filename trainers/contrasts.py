@@ -11,6 +11,7 @@ from ..agents.chat import Message, user
 from ..agents.errors import InputError
 from ..agents.grading import is_correct
 from ..agents.personas import Persona
+from ..agents.problem import digest
 from ..agents.prompts import messages
 from ..agents.rules import Rules
 from ..agents.tables import Columns, read_table
@@ -45,11 +46,12 @@ Contrasts = dict[str, list[Contrast]]
 def best_debates(traces: Iterable[Trace], most: int) -> list[Trace]:
     """Right first replies come first, so that a vector carries an agent's manner and not its mistakes."""
 
-    def wrong_replies(trace: Trace) -> int:
-        return sum(is_correct(turn.answer, trace.problem) is False for turn in trace.rounds[0])
+    def rank(trace: Trace) -> tuple[int, int]:
+        wrong = sum(is_correct(turn.answer, trace.problem) is False for turn in trace.rounds[0])
+        return wrong, digest(trace.problem.id, trace.sample)  # Not the order in which they finished.
 
     usable = (t for t in traces if len(t.rounds[0]) > 1 and all(turn.text.strip() for turn in t.rounds[0]))
-    if not (debates := nsmallest(most, usable, key=wrong_replies)):
+    if not (debates := nsmallest(most, usable, key=rank)):
         raise InputError("These vectors need debates in which at least two agents spoke.")
     return debates
 

@@ -69,8 +69,8 @@ def ladder_examples(debates: list[Trace], settings: SftSettings, seed: int) -> l
         key=lambda pair: digest(seed, pair[0].problem.key, pair[0].problem.id, pair[0].sample, pair[1]),
     )
     return [
-        Example(trace.problem, rung, render(trace, rung, voice=digest(seed, trace.problem.key) + draw))
-        for (trace, draw), rung in zip(draws, _deal_rungs(settings.ladder, len(draws)), strict=True)
+        Example(t.problem, rung, render(t, rung, digest(seed, t.problem.key) + draw, settings.last_sums))
+        for (t, draw), rung in zip(draws, _deal_rungs(settings.ladder, len(draws)), strict=True)
     ]
 
 

@@ -12,7 +12,7 @@ from trl.models import unwrap_model_for_generation
 from ..agents.errors import InputError
 from ..agents.problem import Problem
 from ..agents.trace_text import CONSENSUS, END, defuse
-from ..runtime.batching import unsupported
+from ..runtime.batching import takes_attention
 from ..runtime.tokens import encode_chat
 from .curves import Row, known_mean
 from .examples import training_order
@@ -89,7 +89,7 @@ def fit(worker: Worker, settings: GrpoSettings, problems: list[Problem], rewards
         score: Any = reward  # TRL takes an async function, though its annotation does not.
         os.environ["TRL_EXPERIMENTAL_SILENCE"] = "1"
         # On a GPU, one padded batch is quicker than attending to one sequence at a time.
-        padded = worker.use_gpu or unsupported(student.model.config.get_text_config())
+        padded = worker.use_gpu or not takes_attention(student.model)
         return SparingTrainer(
             student.model,
             score,

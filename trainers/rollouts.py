@@ -8,9 +8,8 @@ from typing import Any
 
 import torch
 
-from ..runtime.batching import ATTENTION, Batch
+from ..runtime.batching import ATTENTION, Batch, sample
 from ..runtime.batching import Sequence as Rollout
-from ..runtime.batching import sample
 from ..runtime.engine import Request
 
 

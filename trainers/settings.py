@@ -68,7 +68,7 @@ class Ladder(Settings):
     one_voice: NonNegativeFloat = 0.3
     """One agent who reached the verdict, then the verdict."""
     sums: NonNegativeFloat = 0
-    """Only the sums that such an agent worked out on the way, then the verdict."""
+    """Only the sums that such an agent wrote, then the bare answer. A reply with no sums stays whole."""
     verdict: NonNegativeFloat = 0.05
     """The verdict alone."""
 
@@ -84,6 +84,8 @@ class SftSettings(Settings):
 
     ladder: Ladder = Ladder()
     """The mix of rungs."""
+    last_sums: PositiveInt | None = None
+    """The `sums` rung keeps only this many, from the end, and the model learns to do the others unwritten."""
     examples_per_debate: PositiveInt = 1
     """How many times each debate is drawn from the ladder."""
     keep: Literal["majority", "correct"] = "majority"

@@ -15,6 +15,7 @@ from ..agents.errors import InputError
 from ..runtime.tokens import encode_chat
 from .curves import Row
 from .examples import Example, training_order
+from .packing import attend_by_example, example_lengths
 from .prompts import encode_trace, prompt
 from .schedules import warm_up_and_decay
 from .settings import SftSettings
@@ -45,7 +46,8 @@ def _summed_loss(model: Any, labels: torch.Tensor, **inputs: Any) -> torch.Tenso
     """A batch is packed into one row with no padding, and logits are computed only where there is a label."""
     targets_t = labels[0, 1:]
     scored_n = (targets_t != MASKED).nonzero().squeeze(1)
-    logits_nv = model(**inputs, logits_to_keep=scored_n, use_cache=False).logits[0]
+    lengths = example_lengths(inputs["position_ids"]) if "position_ids" in inputs else [labels.shape[1]]
+    logits_nv = model(**inputs, example_lengths=lengths, logits_to_keep=scored_n, use_cache=False).logits[0]
     return F.cross_entropy(logits_nv.float(), targets_t[scored_n], reduction="sum")
 
 
@@ -71,6 +73,7 @@ def fit(
     validation: Sequence[Example] = (),
 ) -> Row:
     student = worker.load(settings.lora, tags)
+    attend_by_example(student.model)
     # A cut example would teach the model never to reach its verdict.
     limit = min(settings.max_tokens, student.context)
     rows, rungs = _rows_that_fit(student, examples, limit)

@@ -11,9 +11,12 @@ from typing import Any
 
 import ray
 
-from ..agents.errors import InputError, MootError
+from ..agents.errors import MootError
+from ..runtime.shortages import shortage
 from .curves import Row
 from .job import Job
+
+_LESS_MEMORY = "lower train.micro_batch_size, or use more GPUs with train.zero_stage = 3"
 
 
 class Supervisor:
@@ -54,7 +57,8 @@ class Supervisor:
             reason = str(next(iter(causes), error)).strip().rpartition("\n")[2].rstrip(".")
             job.stage.write("error.txt", str(error).encode())
             advice = f"see {job.stage}/error.txt, and run the command again to resume"
-            self.post("failed", MootError(f"{job.name} failed ({reason:.200}): {advice}."))
+            failure = MootError(f"{job.name} failed ({reason:.200}): {advice}.")
+            self.post("failed", shortage(str(error), _LESS_MEMORY) or failure)
 
 
 def _trainer(
@@ -94,18 +98,17 @@ def _work(job: Job, loop: Callable[..., Row], arguments: Any, use_gpu: bool, sup
 
     post("placed", ray.util.get_current_placement_group())
 
-    import torch
-
     from .process_group import process_group
     from .worker import Worker
 
-    # These two are posted and not raised, because Ray Train would answer them with a futile restart.
+    # These are posted and not raised, because Ray Train would answer them with a futile restart.
     try:
         with process_group(use_gpu):
             worker = Worker(job, use_gpu, post)
             worker.announce("finished", loop(worker, *ray.get(arguments)))
     except MootError as error:
         post("failed", error)
-    except torch.OutOfMemoryError:
-        advice = "lower train.micro_batch_size, or use more workers with train.zero_stage = 3"
-        post("failed", InputError(f"{job.name} ran out of GPU memory: {advice}."))
+    except Exception as error:
+        if not (lack := shortage(f"{type(error).__name__}: {error}", _LESS_MEMORY)):
+            raise
+        post("failed", lack)

@@ -21,6 +21,8 @@ from transformers.integrations.deepspeed import unset_hf_deepspeed_config
 from ..agents.errors import InputError
 from ..agents.problem import digest
 from ..runtime.bfloat16 import has_bfloat16
+from ..runtime.model_files import local_model
+from ..runtime.shortages import require_memory
 from .checkpoints import Checkpoint
 from .curves import Row, read_curves, write_curves
 from .job import Job
@@ -72,6 +74,8 @@ class Worker:
         set_seed(digest(self.job.seed) % 2**32)
         # On a CPU the saved model stays in float32, where a small update is not rounded away.
         dtype = torch.bfloat16 if self.bf16 and self.use_gpu else torch.float32
+        if not self.use_gpu:
+            require_memory(local_model(self.job.model), dtype.itemsize)
         return Student.load(self.job.model, lora, tags, dtype, self.job.seq2seq)
 
     def train(self, student: Student, plan: Plan) -> None:

@@ -17,7 +17,7 @@ from moot.trainers.job import Job
 from moot.trainers.settings import Lora, SftSettings, TrainSettings
 
 
-def losses(model, name, *runs, rank=4):
+def losses(model, name, *runs, rank=4, dtype="float32"):
     """The curve that SFT leaves after `runs`, each a ZeRO stage and the step to interrupt it at."""
     from moot.trainers.sft_loop import fit
     from moot.trainers.worker import Worker
@@ -34,7 +34,7 @@ def losses(model, name, *runs, rank=4):
             if taken and taken[-1] == stop:
                 raise KeyboardInterrupt
 
-        train = TrainSettings(zero_stage=zero_stage, micro_batch_size=2, checkpoint_seconds=0)
+        train = TrainSettings(zero_stage=zero_stage, micro_batch_size=2, dtype=dtype, checkpoint_seconds=0)
         with suppress(KeyboardInterrupt):
             fit(
                 Worker(Job("sft", model, stage, train, 4, 0, 0), False, post),
@@ -62,6 +62,7 @@ def test_a_resumed_run_repeats_an_unbroken_one(tiny_model):
     whole = curves["all weights, unbroken"]
     assert curves["all weights, resumed under ZeRO-3"] == pytest.approx(whole, rel=1e-4)
     assert whole[-1] < curves["unbroken"][-1]
+    assert curves["in the machine's fastest type, resumed"] == pytest.approx(curves["unbroken"], rel=0.01)
     # Split another way, the weights and the place in the data carry over, and only Adam starts afresh.
     assert curves["resharded"][:3] == pytest.approx(curves["unbroken"][:3], rel=1e-5)
     assert curves["resharded"][3:] != pytest.approx(curves["unbroken"][3:], rel=1e-5)
@@ -80,4 +81,7 @@ if __name__ == "__main__":
     curves = {name: losses(sys.argv[1], name, *runs[name]) for name in runs}
     for name in ("unbroken", "resumed under ZeRO-3"):
         curves[f"all weights, {name}"] = losses(sys.argv[1], f"full {name}", *runs[name], rank=0)
+    curves["in the machine's fastest type, resumed"] = losses(
+        sys.argv[1], "auto", (2, 2), (2, None), dtype="auto"
+    )
     print(json.dumps(curves))

@@ -1,0 +1,98 @@
+"""SFT and GRPO beside stock TRL, from a run that `method = "paper"` has trained. See docs/speed.md."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import cyclopts
+from transformers import AutoTokenizer
+
+from moot.agents import load_problems
+from moot.cluster import Recipe, load_recipe
+from moot.runtime import debates_of, ray_session
+from moot.runtime.folder import Stage
+from moot.trainers import train_grpo, train_sft
+from moot.trainers.curves import read_curves
+from moot.trainers.examples import ladder_examples, training_order
+from moot.trainers.prompts import prompt
+from moot.trainers.settings import Ladder
+from moot.trainers.sft_loop import encode
+
+BATCH = 8
+LADDER = Ladder(full=0.5, first_round=0.15, one_voice=0.3, sums=0, verdict=0.05)
+
+
+def stock(scratch: str, **job: Any) -> list[float]:
+    (file := Path(scratch, "job.json")).write_text(json.dumps(job))
+    command = [sys.executable, Path(__file__).parent / "peers/with_trl.py", file]
+    quiet = os.environ | {"HF_HUB_DISABLE_TELEMETRY": "1"}
+    return json.loads(subprocess.check_output(command, env=quiet, text=True).splitlines()[-1])
+
+
+def begun(folder: str) -> Stage:
+    (stage := Stage(folder)).begin({})
+    return stage
+
+
+def sft(run: Path, recipe: Recipe, steps: int, scratch: str) -> None:
+    """The same examples in the same batches. The first step warms up, and is not counted."""
+    changes = {
+        "ladder": LADDER,
+        "keep": "majority",
+        "validation": 0,
+        "batch_size": BATCH,
+        "examples_per_debate": 1,
+    }
+    settings, model = recipe.sft.model_copy(update=changes), f"{run}/sft/model"
+    debates, tokenizer = list(islice(debates_of(run), steps * BATCH)), AutoTokenizer.from_pretrained(model)
+    examples = ladder_examples(debates, settings, 0)
+    rows = [encode(tokenizer, examples[index]) for index in training_order(len(examples), len(examples), 0)]
+    with ray_session():
+        train_sft(debates, model, settings, recipe.train, stage := begun(f"{scratch}/sft"), set(), 0)
+    sizes = {"steps": steps, "batch": BATCH, "micro_batch": recipe.train.micro_batch_size}
+    seconds = {
+        "Moot": [row["seconds"] for row in read_curves(stage)],
+        "TRL": stock(scratch, method="sft", model=model, rows=rows, lora=settings.lora.stored(), **sizes),
+    }
+    tokens = sum(len(row["input_ids"]) for row in rows[BATCH:])
+    for system, each in seconds.items():
+        print(json.dumps({"sft": system, "tokens_a_second": round(tokens / sum(each[1:]))}), flush=True)
+
+
+def grpo(run: Path, recipe: Recipe, steps: int, scratch: str) -> None:
+    """The run's whole schedule, in fewer steps."""
+    settings, model = recipe.grpo.model_copy(update={"steps": steps}), f"{run}/sft/model"
+    problems = list(islice(load_problems(recipe.task, "train", 0), steps * settings.problems_per_step))
+    with ray_session():
+        train_grpo(problems, model, settings, recipe.train, stage := begun(f"{scratch}/grpo"), set(), 0)
+    tokenizer = AutoTokenizer.from_pretrained(model)
+    ordered = [problems[index] for index in training_order(len(problems), len(problems), 0)]
+    rows = [{"prompt": prompt(tokenizer, problem), "gold": problem.gold} for problem in ordered]
+    batch = settings.problems_per_step * settings.rollouts
+    sizes = {"steps": steps, "batch": batch, "micro_batch": recipe.train.micro_batch_size}
+    seconds = {
+        "Moot": [row["seconds"] for row in read_curves(stage)],
+        "TRL": stock(scratch, method="grpo", model=model, rows=rows, settings=settings.stored(), **sizes),
+    }
+    for system, each in seconds.items():
+        print(
+            json.dumps({"grpo": system, "seconds": round(sum(each)), "each": list(map(round, each))}),
+            flush=True,
+        )
+
+
+def main(run: Path, sft_steps: int = 6, grpo_steps: int = 3) -> None:
+    recipe = load_recipe(json.loads((run / "recipe.json").read_text()))
+    with tempfile.TemporaryDirectory() as scratch:
+        for method, steps in ((sft, sft_steps), (grpo, grpo_steps)):
+            if steps:
+                method(run, recipe, steps, scratch)
+
+
+if __name__ == "__main__":
+    cyclopts.run(main)
