@@ -1,9 +1,13 @@
-"""Simulated engines, one a port, which report their own rate: `simulated_server.py ENGINES SLOTS SECONDS`."""
+"""Simulated engines, one a port, which report their own rate.
+
+simulated_server.py ENGINES SLOTS SECONDS [ANSWERS]
+"""
 
 import asyncio
 import json
 import sys
 import time
+from itertools import cycle
 
 import uvloop
 from aiohttp import web
@@ -21,9 +25,10 @@ BODY = json.dumps(
 ).encode()
 
 
-async def serve(engines: int, slots: int, seconds: float) -> None:
+async def serve(engines: int, slots: int, seconds: float, answers: int) -> None:
     """Prints the URLs, serves until standard input closes, and prints what it served."""
     served = {"turns": 0, "first": 0.0, "last": 0.0}
+    bodies = cycle(BODY.replace(b"is 5", b"is %d" % (5 + other)) for other in range(answers))
 
     async def start() -> str:
         room = asyncio.Semaphore(slots)
@@ -35,7 +40,7 @@ async def serve(engines: int, slots: int, seconds: float) -> None:
                 async with room:
                     await asyncio.sleep(seconds)
             served["turns"], served["last"] = served["turns"] + 1, time.time()
-            return web.Response(body=BODY, content_type="application/json")
+            return web.Response(body=next(bodies), content_type="application/json")
 
         server = await asyncio.get_running_loop().create_server(
             web.Server(answer), "127.0.0.1", 0, backlog=2048
@@ -48,4 +53,4 @@ async def serve(engines: int, slots: int, seconds: float) -> None:
 
 
 if __name__ == "__main__":
-    uvloop.run(serve(int(sys.argv[1]), int(sys.argv[2]), float(sys.argv[3])))
+    uvloop.run(serve(int(sys.argv[1]), int(sys.argv[2]), float(sys.argv[3]), int([*sys.argv, 1][4])))

@@ -35,7 +35,9 @@ def write_run(folder: str, debates: int) -> None:
         (stage := run.stage("debate")).begin({})
         stage.write_json("planned.json", {"debates": debates})
         for start in range(0, debates, 500):
-            Shards(stage).add([debate(number).to_record() for number in range(start, start + 500)])
+            Shards(stage).add(
+                [debate(number).to_record() for number in range(start, min(debates, start + 500))]
+            )
 
 
 def measure(*arguments: str) -> dict[str, float]:

@@ -16,14 +16,11 @@ from moot.cluster.recipe import Recipe
 from moot.cluster.recipe_files import load_recipe
 from moot.runtime.exports import debates_of
 from support.debates import ROOT
+from support.docs import blocks
 from support.server import Server
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
 @each_page
@@ -45,7 +42,9 @@ def test_commands_parse_and_recipes_are_valid(page):
                 if isinstance(flags, Overrides):
                     assert flags.apply(None).team().agents
     for block in blocks(page, "toml"):
-        assert Recipe.model_validate(load_recipe(tomllib.loads(re.sub(r".*mine:.*", "", block))).stored())
+        assert Recipe.model_validate(
+            load_recipe(tomllib.loads(re.sub(r".*(mine|own):.*", "", block))).stored()
+        )
 
 
 def test_the_reference_is_current():

@@ -1,23 +1,13 @@
 import ast
 import json
-import shutil
-import subprocess
 import sys
-import sysconfig
 import zipfile
 
 import pytest
 
 from support.debates import ROOT
+from support.packaging import LAYERS, build_wheel, install, make_checkout, run
 from support.server import Server
-
-LAYERS = ["agents", "runtime", "trainers", "studies", "cluster"]
-
-
-def run(*command, **options):
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=600, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 def imports(file):
@@ -65,55 +55,22 @@ def test_every_public_name_resolves():
 
 @pytest.fixture(scope="module")
 def checkout(tmp_path_factory):
-    """A git repository that holds the working tree as it stands."""
-    copy = tmp_path_factory.mktemp("checkout")
-    for name in LAYERS:
-        shutil.copytree(ROOT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "README.md", "LICENSE"):
-        shutil.copy(ROOT / name, copy)
-    run("git", "init", "-q", cwd=copy)
-    run("git", "add", ".", cwd=copy)
-    run("git", "-c", "user.name=test", "-c", "user.email=test@localhost", "commit", "-qm", "test", cwd=copy)
-    return copy
+    return make_checkout(tmp_path_factory.mktemp("checkout"))
 
 
-@pytest.fixture(scope="module")
-def wheel(checkout, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("dist")
-    run(sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", folder, checkout)
-    return next(folder.glob("*.whl"))
-
-
-def test_the_wheel_holds_every_file(checkout, wheel):
+def test_the_wheel_holds_every_file(checkout, tmp_path):
     files = {f"moot/{name}" for name in run("git", "ls-files", *LAYERS, cwd=checkout).split()}
-    packed = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info" not in name}
+    packed = {
+        name
+        for name in zipfile.ZipFile(build_wheel(checkout, tmp_path)).namelist()
+        if ".dist-info" not in name
+    }
     assert packed == {name for name in files if not name.startswith("moot/cluster/manifests/")}
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_installed_elsewhere_it_runs_a_recipe(source, checkout, wheel, tmp_path):
-    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "env")
-    python = tmp_path / "env/bin/python"
-    # Dependencies are borrowed. A folder named in a .pth file lends its packages but not its editable Moot.
-    (next(tmp_path.glob("env/lib/*/site-packages")) / "borrowed.pth").write_text(
-        sysconfig.get_path("purelib")
-    )
-    wanted = wheel if source == "wheel" else f"git+{checkout.as_uri()}"
-    run(python, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--ignore-installed", wanted)
-    assert str(tmp_path) in run(
-        python, "-c", "import moot.cluster; print(moot.cluster.__file__)", cwd=tmp_path
-    )
+def test_installed_from_git_it_runs_a_shipped_recipe(checkout, tmp_path):
+    moot = install(f"git+{checkout.as_uri()}", tmp_path / "env") / "moot"
     with Server() as server:
         small = ["--set", "stages=['debate','eval']", "--set", "eval.limit=3", "--limit", "2"]
-        run(
-            tmp_path / "env/bin/moot",
-            "run",
-            "quickstart",
-            "--url",
-            server.url,
-            *small,
-            "--out",
-            "run",
-            cwd=tmp_path,
-        )
+        run(moot, "run", "quickstart", "--url", server.url, *small, "--out", "run", cwd=tmp_path)
     assert [row["accuracy"] for row in json.loads((tmp_path / "run/eval/summary.json").read_text())] == [1, 1]

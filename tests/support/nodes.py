@@ -19,17 +19,22 @@ def free_port():
 
 
 class Nodes:
-    def __init__(self, home, cpus=(1, 1), jobs=False):
+    def __init__(self, home, cpus=(1, 1), jobs=False, python=sys.executable):
         self.home, self._cpus, self._port = Path(home), cpus, free_port() if jobs else 0
-        self.metrics_port = free_port()
+        self.metrics_port, self.dashboard, self._python = (
+            free_port(),
+            f"http://127.0.0.1:{self._port}",
+            python,
+        )
 
     def __enter__(self):
         # A job finds its cluster through a file here, which other clusters would overwrite.
         self._temporary = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         self.environment = os.environ | private_environment(self.home) | {"RAY_TMPDIR": self._temporary.name}
-        self.environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        programs = [str(Path(python).parent) for python in (self._python, sys.executable)]
+        self.environment["PATH"] = os.pathsep.join([*programs, os.environ["PATH"]])
         self._holder = subprocess.Popen(
-            [sys.executable, __file__, str(self._port), str(self.metrics_port), str(self._cpus[0])],
+            [self._python, __file__, str(self._port), str(self.metrics_port), str(self._cpus[0])],
             env=self.environment,
             cwd=self.home,
             stdin=subprocess.PIPE,
@@ -74,9 +79,8 @@ class Nodes:
 
     def submit(self, *command, options=()):
         """Run `ray job submit` to its end."""
-        address = ["--address", f"http://127.0.0.1:{self._port}"]
         return subprocess.run(
-            ["ray", "job", "submit", *address, *options, "--", *map(str, command)],
+            ["ray", "job", "submit", "--address", self.dashboard, *options, "--", *map(str, command)],
             env=self.environment,
             cwd=self.home,
             capture_output=True,
