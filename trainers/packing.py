@@ -33,12 +33,15 @@ def _attention(
 ) -> tuple[Tensor, None]:
     lengths, window = options["example_lengths"], options.get("sliding_window")
     shared = {"scale": options.get("scaling"), "dropout_p": options.get("dropout", 0.0), "enable_gqa": True}
-    parts = (each.split(lengths, dim=2) for each in (query_1HTD, key_1HTD, value_1HTD))
+    # A CPU's attention is several times faster in float32 than in bfloat16.
+    dtype, device = torch.float32 if query_1HTD.is_cpu else value_1HTD.dtype, query_1HTD.device
+    parts = (each.to(dtype).split(lengths, dim=2) for each in (query_1HTD, key_1HTD, value_1HTD))
     outputs = []
-    for length, *example in zip(lengths, *parts, strict=True):
-        mask = causal_mask(length, length, window, query_1HTD.device) if length > (window or length) else None
-        outputs.append(scaled_dot_product_attention(*example, mask, is_causal=mask is None, **shared))
-    return torch.cat(outputs, dim=2).transpose(1, 2), None
+    with torch.autocast("cpu", enabled=False):
+        for length, *example in zip(lengths, *parts, strict=True):
+            mask = causal_mask(length, length, window, device) if length > (window or length) else None
+            outputs.append(scaled_dot_product_attention(*example, mask, is_causal=mask is None, **shared))
+    return torch.cat(outputs, dim=2).transpose(1, 2).to(value_1HTD.dtype), None
 
 
 AttentionInterface.register(_ATTENTION, _attention)
