@@ -173,7 +173,8 @@ class Pipeline:
 
     def model(self, trained: Stage | None) -> tuple[str, Any]:
         """A stage's model or else the base model, and what tells it from others after the run has moved."""
-        return (f"{trained}/model", trained.result) if trained else (self.recipe.base_model,) * 2
+        base = self.recipe.base_model
+        return (f"{trained}/model", trained.result) if trained else (base, base)
 
     def once(self, name: str, identity: Results, work: Callable[[Stage], Results]) -> Results:
         """Do a stage's work, unless this run or its parent has done it with the same `identity`."""

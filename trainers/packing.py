@@ -38,9 +38,11 @@ def _attention(
     parts = (each.to(dtype).split(lengths, dim=2) for each in (query_1HTD, key_1HTD, value_1HTD))
     outputs = []
     with torch.autocast("cpu", enabled=False):
-        for length, *example in zip(lengths, *parts, strict=True):
+        for length, query, key, value in zip(lengths, *parts, strict=True):
             mask = causal_mask(length, length, window, device) if length > (window or length) else None
-            outputs.append(scaled_dot_product_attention(*example, mask, is_causal=mask is None, **shared))
+            outputs.append(
+                scaled_dot_product_attention(query, key, value, mask, is_causal=mask is None, **shared)
+            )
     return torch.cat(outputs, dim=2).transpose(1, 2).to(value_1HTD.dtype), None
 
 

@@ -16,7 +16,7 @@ _LETTER = (
 )
 _FILLER = (
     r"(?i:[\s\"'$*{,]|(?:option|choice|letter|either|the|"
-    r"therefore|thus|indeed|still|clearly|probably|most|likely|actually)\b:?)*+"
+    r"therefore|thus|indeed|still|clearly|probably|most|likely|actually|approximately|roughly)\b:?)*+"
 )
 _LEADING = re.compile(_FILLER + _LETTER)
 _ANOTHER = re.compile(
