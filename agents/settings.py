@@ -39,6 +39,11 @@ class Settings(BaseModel):
         }
 
 
+def listed(value: Any) -> Any:
+    """Lets one string stand for a list of them."""
+    return [value] if isinstance(value, str) else value
+
+
 def _identity(value: Any) -> Any:
     if isinstance(value, Settings):
         return value.identity()

@@ -95,7 +95,7 @@ class Controls:
         if not self._state:
             return self._dials
         log, changes = self._state / "changes", dict(self._changes)
-        for number in {int(name) for name in log.names() if name.isdigit()} - changes.keys():
+        for number in set(log.numbers()) - changes.keys():
             with suppress(ValueError):
                 changes[number] = json.loads(log.read(str(number)))
         if len(changes) > len(self._changes):
@@ -133,7 +133,7 @@ class Controls:
         log, entry = self._writable() / "changes", json.dumps(change).encode()
 
         def append() -> None:
-            last = max((int(name) for name in log.names() if name.isdigit()), default=0)
+            last = max(log.numbers(), default=0)
             next(number for number in count(last + 1) if log.create(str(number), entry))
 
         await asyncio.to_thread(append)

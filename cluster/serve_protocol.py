@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from ..agents.chat import Message
+from ..agents.settings import listed
 from ..runtime.engine import Token
 from ..runtime.steering import MOST_REMOVED
 
@@ -48,10 +49,6 @@ class StreamOptions(_Wire):
     include_usage: bool = False
 
 
-def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
-
-
 class _Parsed(_Wire):
     @classmethod
     def parse(cls, data: bytes) -> Self:
@@ -82,7 +79,7 @@ class Body(_Parsed):
     temperature: float = Field(1, ge=0, le=2)
     top_p: float = Field(1, gt=0, le=1)
     n: int = Field(1, ge=1)
-    stop: Annotated[list[Annotated[str, Field(min_length=1, max_length=256)]], BeforeValidator(_listed)] = (
+    stop: Annotated[list[Annotated[str, Field(min_length=1, max_length=256)]], BeforeValidator(listed)] = (
         Field([], max_length=4)
     )
     seed: int | None = None

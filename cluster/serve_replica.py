@@ -10,8 +10,8 @@ from ray.serve import Application, metrics
 from starlette.applications import Starlette
 
 from ..agents.chat import Reply
-from ..runtime.actors import result
-from ..runtime.engine import OnText, Request
+from ..runtime.actors import RemoteEngine
+from ..runtime.engine import Request
 from ..runtime.engines import open_engine
 from ..runtime.folder import Folder
 from ..runtime.model_files import local_model
@@ -51,7 +51,7 @@ class Replica:
         _stay_on_loopback()
         controls = Controls(vectors, state, path := local_model(model.name))
         self.engine = await open_engine(model, steerable=bool(keys.admin or controls.read().vectors))
-        debate = debaters and _RemoteDebate(debaters)
+        debate = debaters and RemoteEngine(debaters)
         tokenizer, traffic = AutoTokenizer.from_pretrained(path), Traffic(most_requests, self._count)
         self._tokens = metrics.Counter("moot_served_tokens", "Tokens in finished replies.", ("kind",))
         self.endpoint = Endpoint(self.engine, tokenizer, controls, settings, keys, debate, traffic)
@@ -86,20 +86,6 @@ class Debaters:
 
     async def __del__(self) -> None:
         await self.debate.close()
-
-
-class _RemoteDebate:
-    def __init__(self, debaters: Any) -> None:
-        self._debaters = debaters
-
-    async def generate(self, request: Request, on_text: OnText | None = None) -> Reply:
-        reply = await result(self._debaters.generate.remote(request))
-        if on_text:
-            on_text(reply.text)
-        return reply
-
-    async def close(self) -> None:
-        pass
 
 
 def _stay_on_loopback() -> None:

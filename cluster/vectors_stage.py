@@ -5,11 +5,11 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ..agents.errors import InputError, MootError
+from ..agents.errors import InputError
 from ..agents.personas import Persona
 from ..agents.problem import digest
 from ..agents.trace import Trace
-from ..runtime.debates import hold_debates
+from ..runtime.debates import finish_debates
 from ..runtime.docket import Docket
 from ..runtime.folder import Stage
 from ..runtime.shards import Shards
@@ -66,8 +66,5 @@ class Vectors:
         )
         stage = self.run.stage(f"contrasts/{name}")
         docket = Docket(name, team, problems, stage, {"task": task.identity()})
-        docket.open()
-        hold_debates(f"vectors ({name})", [docket])
-        if not docket.complete:
-            raise MootError(f"Some replies for '{name}' failed: see {stage}/failures.json, and run again.")
+        finish_debates(f"vectors ({name})", [docket], gaps=True)
         return prompt_contrasts(best_debates(Shards(stage), most), "positive", personas, team.settings)

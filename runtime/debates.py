@@ -5,6 +5,7 @@ from collections.abc import Callable, Coroutine, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
+from ..agents.errors import MootError
 from ..agents.problem import Problem
 from ..agents.trace import Trace
 from .docket import Docket
@@ -50,6 +51,16 @@ def hold_debates(
     finally:
         for docket in dockets:
             docket.close()
+
+
+def finish_debates(label: str, dockets: Sequence[Docket], gaps: bool = False) -> None:
+    """Open dockets and do them to the end, or fail. `gaps` allows debates that would fail on every try."""
+    for docket in dockets:
+        docket.open()
+    hold_debates(label, dockets)
+    if unfinished := next((each for each in dockets if each.left and not (gaps and each.complete)), None):
+        reason = unfinished.failures[0]["error"] if unfinished.failures else "Run again to resume."
+        raise MootError(f"{unfinished.left} debates are left in {unfinished.label}. {reason}")
 
 
 def by_models(dockets: Iterable[Docket]) -> list[list[Docket]]:

@@ -46,6 +46,10 @@ class Folder:
         paths = self.fs.ls(self.path, detail=False) if self.fs.isdir(self.path) else []
         return sorted(name for path in paths if not (name := path.rpartition("/")[2]).startswith("."))
 
+    def numbers(self) -> list[int]:
+        """The numbered files inside, in order."""
+        return sorted(int(name) for name in self.names() if name.isdigit())
+
     def read(self, name: str) -> bytes:
         return self.fs.cat_file(f"{self.path}/{name}")
 
@@ -72,8 +76,9 @@ class Folder:
         try:
             with self.fs.open(f"{self.path}/{name}", "xb") as file:
                 file.write(data)
-        except OSError:  # Each store has its own error for a file that is there already.
-            if self.exists(name):
+        except OSError as error:
+            # Each store has its own error for a file that is there already. A full disk leaves an empty one.
+            if isinstance(error, FileExistsError) or (not self.is_local and self.exists(name)):
                 return False
             raise
         return True

@@ -24,7 +24,7 @@ PATIENCE = 8.0
 
 
 def _latest(leases: Folder) -> int:
-    return max((int(name) for name in leases.names() if name.isdigit()), default=0)
+    return max(leases.numbers(), default=0)
 
 
 def _machine() -> str:

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from ..agents.errors import InputError
-from ..agents.settings import OPERATIONAL, Settings
+from ..agents.settings import OPERATIONAL, Settings, listed
 
 EngineKind = Literal["vllm", "openai", "transformers"]
 
@@ -34,16 +34,12 @@ class PoolSettings(Settings):
         return self
 
 
-def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
-
-
 class ModelSettings(Settings):
     name: str = Field(default="HuggingFaceTB/SmolLM2-360M-Instruct", min_length=1)
     """A hub name, a model folder, or the name that the server at `url` knows."""
     engine: Annotated[Literal["auto", EngineKind], OPERATIONAL] = "auto"
     """`auto` is `openai` with a URL, `vllm` on a GPU, and `transformers` on a CPU."""
-    url: Annotated[tuple[str, ...], BeforeValidator(_listed), OPERATIONAL] = ()
+    url: Annotated[tuple[str, ...], BeforeValidator(listed), OPERATIONAL] = ()
     """One OpenAI-compatible base URL, or several that serve the same model."""
     api_key_env: Annotated[str, OPERATIONAL] = "OPENAI_API_KEY"
     """The environment variable that holds the key for `url`."""

@@ -61,10 +61,14 @@ def paired(scores: Mapping[str, float], baseline: Mapping[str, float]) -> Row | 
     if (stderr := _stderr(gains)) is None:
         return None
     mean, count = fmean(gains), len(gains)
-    # With no spread, t would claim certainty. All that is known is that under 3 in n problems differ.
-    reach = float(stdtrit(count - 1, 0.975)) * stderr or 3 / count
+    reach = float(stdtrit(count - 1, 0.975)) * stderr or unseen_share(count)
     interval = [max(-1, mean - reach), min(1, mean + reach)]
     return {"n": count, "difference": mean, "stderr": stderr, "interval": interval}
+
+
+def unseen_share(problems: int) -> float:
+    """The share that may differ, at 95%, when none of these did. Their spread alone would claim certainty."""
+    return min(1, 3 / problems)
 
 
 def _stderr(values: Sequence[float]) -> float | None:

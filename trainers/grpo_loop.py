@@ -11,13 +11,13 @@ from trl.models import unwrap_model_for_generation
 
 from ..agents.errors import InputError
 from ..agents.problem import Problem
-from ..agents.trace_text import CONSENSUS, END, defuse
+from ..agents.trace_text import END
 from ..runtime.batching import takes_attention
 from ..runtime.tokens import encode_chat
 from .curves import Row, known_mean
 from .examples import training_order
 from .prompts import prompt
-from .rewards import Rewards, Scored
+from .rewards import Rewards, Scored, as_verdict
 from .rollouts import roll_out
 from .schedules import format_weight, token_limit
 from .settings import GrpoSettings
@@ -57,7 +57,7 @@ def fit(worker: Worker, settings: GrpoSettings, problems: list[Problem], rewards
         # TRL's own `completions` have lost their special tokens, and so every tag.
         texts = tokenizer.batch_decode(completion_ids, skip_special_tokens=False)
         if settings.start == "base":
-            texts = [_as_verdict(text, tokenizer.eos_token) for text in texts]
+            texts = [as_verdict(text, tokenizer.eos_token) for text in texts]
         weight = format_weight(settings, worker.start + trainer_state.global_step)
         pairs = zip(problem, texts, strict=True)
         scored[:] = await asyncio.gather(*(rewards.score(problems[i], text, weight) for i, text in pairs))
@@ -130,12 +130,6 @@ def fit(worker: Worker, settings: GrpoSettings, problems: list[Problem], rewards
     worker.train(student, Plan(settings.steps, make_trainer, before_step, measure))
     worker.save_model(settings.lora)
     return {}
-
-
-def _as_verdict(text: str, ending: str) -> str:
-    """A model without tags writes only a verdict, and is rewarded for it in the same way."""
-    reply = f"{CONSENSUS}: {defuse(text.removesuffix(ending))}"
-    return f"{reply}\n\n{END}" if text.endswith(ending) else reply
 
 
 def _check(student: Student, name: str, settings: GrpoSettings, problems: list[Problem]) -> int:

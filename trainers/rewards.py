@@ -13,7 +13,7 @@ from ..agents.grading import is_correct, read_answer
 from ..agents.judge import YES, Scorer
 from ..agents.plugins import call, load_function
 from ..agents.problem import Problem
-from ..agents.trace_text import CONSENSUS, END, TAG, agent_tag, round_tag, untagged, verdict_text
+from ..agents.trace_text import CONSENSUS, END, TAG, agent_tag, defuse, round_tag, untagged, verdict_text
 from .settings import GrpoSettings
 
 NO_JUDGE = "The judge reward needs a judge: add a [judges.NAME] section with a rubric."
@@ -56,6 +56,12 @@ async def judged(judge: Scorer | None, problem: Problem, text: str) -> float | N
 async def judged_yes(judge: Scorer | None, problem: Problem, text: str) -> float | None:
     score = await judged(judge, problem, text)
     return None if score is None else float(score >= YES)
+
+
+def as_verdict(text: str, ending: str) -> str:
+    """A model without tags writes only a verdict, and is rewarded for it in the same way."""
+    reply = f"{CONSENSUS}: {defuse(text.removesuffix(ending))}"
+    return f"{reply}\n\n{END}" if text.endswith(ending) else reply
 
 
 def needs_gold(settings: GrpoSettings) -> bool:

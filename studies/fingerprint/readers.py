@@ -7,12 +7,12 @@ from string import ascii_uppercase
 
 import numpy as np
 
-from ...agents.errors import InputError, MootError
+from ...agents.errors import InputError
 from ...agents.problem import Problem, digest
 from ...agents.prompts import quote
 from ...agents.tasks import TaskSettings
 from ...runtime.debate_settings import AgentSettings, DebateSettings, Example, Sampling
-from ...runtime.debates import hold_debates
+from ...runtime.debates import finish_debates
 from ...runtime.docket import Docket
 from ...runtime.model_settings import ModelSettings
 from ...runtime.run import Run
@@ -56,11 +56,9 @@ def read(corpus: Corpus, model: ModelSettings, settings: FingerprintSettings, ru
         raise InputError(f"A reader chooses among {len(ascii_uppercase)} authors at most.")
     problems = [_problem(corpus, row, settings) for row in unseen(corpus, settings)]
     dockets = {shots: _docket(corpus, model, shots, settings, problems, run) for shots in settings.shots}
-    hold_debates(f"fingerprint ({model.name})", list(dockets.values()))
+    finish_debates(f"fingerprint ({model.name})", list(dockets.values()))
     readings, letters = [], {letter: index for index, letter in enumerate(ascii_uppercase)}
     for shots, docket in dockets.items():
-        if docket.left:
-            raise MootError(f"{model.name} did not read {docket.left} texts. {docket.failures[0]['error']}")
         said = {record["id"]: record["answer"] for record in Shards(docket.stage).records(["id", "answer"])}
         guess = np.array([letters.get(said[problem.id], len(letters)) for problem in problems])
         readings.append(Reading(model.name, shots, guess.clip(max=len(corpus.authors))))
@@ -111,6 +109,4 @@ def _docket(
     alone = DebateSettings(agents=1, rounds=1, layout="classic", sampling=_SAMPLING)
     team = make_team(model, alone, TaskSettings(), {"agent_1": reader}, {})
     folder = re.sub(r"[^\w.-]+", "-", model.name).strip("-.")[-100:]
-    docket = Docket(model.name, team, lambda: problems, run.stage(f"fingerprint/{folder}/{shots}-shot"))
-    docket.open()
-    return docket
+    return Docket(model.name, team, lambda: problems, run.stage(f"fingerprint/{folder}/{shots}-shot"))

@@ -1,6 +1,8 @@
 """Attribution on texts that the classifier has not seen, and the controls that go with it."""
 
+import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -25,10 +27,14 @@ def train(corpus: Corpus, rows: Array | None = None) -> Classifier:
 def guesses(corpus: Corpus, usable: Array | None = None) -> Array:
     """Each text's author, as guessed by a classifier trained on the `usable` texts of the other folds."""
     guess = np.zeros_like(corpus.author)
-    for fold in np.unique(corpus.fold):
+
+    def fill(fold: int) -> None:
         inside = corpus.fold == fold
         if len(rows := np.flatnonzero(~inside if usable is None else ~inside & usable)):
             guess[inside] = train(corpus, rows).scores(corpus.features[np.flatnonzero(inside)]).argmax(axis=1)
+
+    with ThreadPoolExecutor(os.cpu_count()) as threads:  # Sparse products release the interpreter's lock.
+        list(threads.map(fill, np.unique(corpus.fold)))
     return guess
 
 

@@ -4,9 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ...agents.errors import MootError
 from ...agents.trace import Trace
-from ...runtime.debates import hold_debates
+from ...runtime.debates import by_models, finish_debates
 from ...runtime.docket import Docket
 from ...runtime.run import Run
 from ...runtime.shards import Shards
@@ -43,17 +42,9 @@ class Arm:
 
 
 def hold(dockets: Sequence[Docket]) -> None:
-    """One model at a time, so that each frees its memory for the next."""
-    groups: dict[str, dict[str, Docket]] = {}
-    for docket in dockets:
-        groups.setdefault(docket.team.agents[0].model.key, {})[docket.stage.url] = docket
-    for number, group in enumerate(groups.values(), 1):
-        for docket in group.values():
-            docket.open()
-        hold_debates(f"sweep (model {number} of {len(groups)})", list(group.values()))
-        if unfinished := next((docket for docket in group.values() if docket.left), None):
-            cause = unfinished.failures[0]["error"] if unfinished.failures else "Run again to resume."
-            raise MootError(f"The sweep of {unfinished.label} is not done. {cause}")
+    groups = by_models({docket.stage.url: docket for docket in dockets}.values())
+    for number, group in enumerate(groups, 1):
+        finish_debates(f"sweep (model {number} of {len(groups)})", group)
 
 
 def replies(docket: Docket) -> list[Trace]:

@@ -13,6 +13,7 @@ from ...runtime.team import Team
 from ...trainers.contrasts import Text
 from ...trainers.readers import readers
 from ..exams import Exam, marks
+from ..summary import unseen_share
 from ..team.intervals import Array, Bootstrap, Findings, figures, ratio
 from .arms import Arm, hold, replies
 from .settings import SweepSettings
@@ -72,8 +73,8 @@ def summarise(measures: Mapping[float, Mapping[str, Array]], wanted: float) -> F
             accuracy_change=accuracy - problems.mean(plain["right"]),
             perplexity=np.exp(ratio(loss, tokens)),
         )
-        if strength and np.array_equal(found["right"], plain["right"]):  # Resampling would claim certainty.
-            point["accuracy_change_interval"] = [sign * min(1, 3 / len(plain["right"])) for sign in (-1, 1)]
+        if strength and np.array_equal(found["right"], plain["right"]):
+            point["accuracy_change_interval"] = [sign * unseen_share(len(plain["right"])) for sign in (-1, 1)]
         curve.append({"strength": strength, "unscored": int(np.isnan(found["trait"]).sum()), **point})
     enough = [point["strength"] for point in curve if (point["cut"] or 0) >= wanted]
     return {

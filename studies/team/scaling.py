@@ -1,16 +1,16 @@
 """The `scaling` stage: the debates that the whole team-size study needs."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, fields, replace
 from functools import partial
 from itertools import product
 from typing import Any
 
-from ...agents.errors import InputError, MootError
+from ...agents.errors import InputError
 from ...agents.problem import Problem, digest
 from ...agents.protocols import debate
 from ...agents.verdicts import judge
-from ...runtime.debates import hold_debates
+from ...runtime.debates import finish_debates
 from ...runtime.docket import Docket
 from ...runtime.folder import Stage
 from ...runtime.run import Run
@@ -49,8 +49,8 @@ def run_scaling(
     for each in (*firsts.values(), *later):  # A refused setting must show before any token is spent.
         each.stage.check(each.identity())
     run.stage(STAGE).write_json(PLAN, {name: list(map(asdict, arms)) for name in teams})
-    _hold("scaling (first round)", list(firsts.values()))
-    _hold("scaling (arms)", later)
+    finish_debates("scaling (first round)", list(firsts.values()), gaps=True)
+    finish_debates("scaling (arms)", later, gaps=True)
     return {"conditions": list(teams), "problems": len(ids), "arms": [arm.name for arm in arms]}
 
 
@@ -102,12 +102,3 @@ def _opened(first_round: Stage, ids: set[str]) -> Iterator[Opened]:
         if trace.problem.id in ids:
             given = {field.name: getattr(trace.problem, field.name) for field in fields(Problem)}
             yield Opened(**given, opening=trace.turns)
-
-
-def _hold(label: str, dockets: Sequence[Docket]) -> None:
-    for docket in dockets:
-        docket.open()
-    hold_debates(label, dockets)
-    if unfinished := next((docket for docket in dockets if not docket.complete), None):
-        reason = unfinished.failures[0]["error"] if unfinished.failures else "Run again to resume."
-        raise MootError(f"{unfinished.left} debates are left in {unfinished.label}. {reason}")

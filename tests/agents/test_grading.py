@@ -94,6 +94,7 @@ def test_numbers(reply, answer):
         ("(b)", "B"),
         ("**B. green**", "B"),
         ("Option B", "B"),
+        ("The answer is approximately (B).", "B"),
         ("answer: b", "B"),
         ("The correct answer is option B, green.", "B"),
         ("The answer is A because it is warm.", "A"),

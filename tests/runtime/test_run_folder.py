@@ -1,4 +1,5 @@
 import json
+import resource
 import threading
 
 import pytest
@@ -63,3 +64,13 @@ def test_a_damaged_shard_is_named(run):
     run.write("debate/traces/1.parquet", b"PAR1")
     with pytest.raises(InputError, match=r"1\.parquet is damaged"):
         list(Shards(run.stage("debate")))
+
+
+def test_a_file_that_cannot_be_written_does_not_pass_for_a_taken_one(tmp_path):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            Run(tmp_path).create("1", b"lease")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)

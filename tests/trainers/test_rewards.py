@@ -6,7 +6,14 @@ import pytest
 from moot.agents.errors import InputError
 from moot.agents.trace_text import CONSENSUS, END, Rung, render
 from moot.cluster.recipe_files import load_recipe
-from moot.trainers.rewards import Rewards, right_verdict, right_within_limit, tags_present, well_formed
+from moot.trainers.rewards import (
+    Rewards,
+    as_verdict,
+    right_verdict,
+    right_within_limit,
+    tags_present,
+    well_formed,
+)
 from moot.trainers.schedules import format_weight, token_limit, warm_up_and_decay
 from moot.trainers.settings import GrpoSettings
 
@@ -54,7 +61,7 @@ def test_the_papers_reward_takes_the_answer_anywhere(debate, text, reward):
 
 def test_the_papers_method_is_one_setting(debate):
     recipe, trace = load_recipe("quickstart", ["method=paper"]), debate()
-    assert recipe.sft.ladder.model_dump() == {"full": 1, "first_round": 0, "one_voice": 0, "verdict": 0}
+    assert {rung: weight for rung, weight in recipe.sft.ladder if weight} == {"full": 1}
     assert list(Rewards.of(recipe.grpo).functions.values()) == [tags_present, right_within_limit]
     assert [tags_present(trace.problem, render(trace, rung)) for rung in ("full", "one_voice")] == [1, 0]
 
@@ -95,3 +102,16 @@ def test_the_learning_rate_reaches_its_peak_and_wastes_no_step(steps):
     shares = [warm_up_and_decay(step, steps) for step in range(steps)]
     assert max(shares) == 1
     assert min(shares) > 0
+
+
+@pytest.mark.parametrize(
+    ("reply", "earned"),
+    [
+        ("So the answer is 1.</s>", 1),
+        ("So the answer is 1.", 0),
+        ("The answer is 2.</s>", 0),
+        ("1 <|endofdebate|>", 0),
+    ],
+)
+def test_a_model_without_tags_earns_for_a_right_reply_that_it_ended(debate, reply, earned):
+    assert right_verdict(debate().problem, as_verdict(reply, "</s>")) == earned
