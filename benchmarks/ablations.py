@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import cyclopts
@@ -73,8 +74,9 @@ def main(out: Path, chart: Path | None = None, only: tuple[str, ...] = ()) -> No
     for name, run, method in done:
         if method in TRAINED:
             stages = {TRAINED[method], *["sft"] * (method == "internalized")}
-            steps = [row for stage in map(run.find, stages) if stage for row in read_curves(stage)]
-            print(f"{name}: {sum(row['seconds'] for row in steps) / 60:.1f} minutes of training steps")
+            steps = [[row["seconds"] for row in read_curves(s)] for s in map(run.find, stages) if s]
+            minutes = sum(len(each) * median(each) for each in steps) / 60
+            print(f"{name}: {minutes:.1f} minutes of training, at each stage's median step")
     if chart:
         shown = [row for row in rows if row["task"] == "arithmetic" and row["method"] not in FIRST_STAGES]
         save(accuracy_figure(shown), chart)

@@ -6,7 +6,7 @@ import zipfile
 import pytest
 
 from support.debates import ROOT
-from support.packaging import LAYERS, build_wheel, install, make_checkout, run
+from support.installs import LAYERS, build_wheel, install, make_checkout, run
 from support.server import Server
 
 

@@ -12,9 +12,9 @@ import pytest
 
 from support.debates import ROOT
 from support.docs import blocks
+from support.installs import build_wheel, install, make_checkout, run
 from support.models import save_tiny_model
 from support.nodes import Nodes, free_port
-from support.packaging import build_wheel, install, make_checkout, run
 from support.server import Server, prompt_of, solve
 from support.vllm_endpoint import background
 
