@@ -1,5 +1,9 @@
 """Faster inference on x86 processors: weights laid out once for oneDNN, not at every product."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -7,7 +11,7 @@ from .bfloat16 import has_bfloat16
 
 
 class _PackedLinear(nn.Module):
-    def __init__(self, linear: nn.Linear, batch_size: int) -> None:
+    def __init__(self, linear: Any, batch_size: int) -> None:
         super().__init__()
         self.packed = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), batch_size)
         self.bias, self.out_features = linear.bias, linear.out_features
@@ -20,10 +24,26 @@ class _PackedLinear(nn.Module):
 
 def pack_linear_layers(model: nn.Module, batch_size: int) -> None:
     """Replace a model's linear layers in place, where that helps. It can no longer be trained."""
-    if not torch.backends.cpu.get_cpu_capability().startswith("AVX"):
-        return
-    packable = (torch.float32, torch.bfloat16) if has_bfloat16(gpu=False) else (torch.float32,)
-    for name in [name for name, module in model.named_modules() if type(module) is nn.Linear]:
-        linear = model.get_submodule(name)
-        if isinstance(linear, nn.Linear) and linear.weight.is_cpu and linear.weight.dtype in packable:
-            model.set_submodule(name, _PackedLinear(linear, batch_size))
+    for name in _packable(model):
+        model.set_submodule(name, _PackedLinear(model.get_submodule(name), batch_size))
+
+
+@contextmanager
+def packed_copies(model: nn.Module, batch_size: int) -> Iterator[None]:
+    """The same for a model in training, whose layers use packed copies of their weights meanwhile."""
+    layers = list(map(model.get_submodule, _packable(model)))
+    for layer in layers:
+        layer.forward = _PackedLinear(layer, batch_size).forward
+    yield
+    for layer in layers:
+        del layer.forward
+
+
+def _packable(model: nn.Module) -> list[str]:
+    types = [torch.float32] * torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    types += [torch.bfloat16] * has_bfloat16(gpu=False)
+    return [
+        name
+        for name, layer in model.named_modules()
+        if type(layer) is nn.Linear and layer.weight.is_cpu and layer.weight.dtype in types
+    ]

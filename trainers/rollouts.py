@@ -11,6 +11,7 @@ import torch
 from ..runtime.batching import ATTENTION, Batch, sample
 from ..runtime.batching import Sequence as Rollout
 from ..runtime.engine import Request
+from ..runtime.packed_linear import packed_copies
 
 
 def roll_out(
@@ -26,10 +27,11 @@ def roll_out(
     batch.waiting.extend(rollouts)
     attention = model.config._attn_implementation
     model.eval().set_attn_implementation(ATTENTION)
-    while batch.waiting or batch.running:
-        for rollout, logits_V in batch.step():
-            rollout.append(sample(rollout, logits_V))
-            if rollout.tokens[-1] in ends or len(rollout.tokens) == rollout.limit:
-                batch.retire(rollout)
+    with packed_copies(model, len(rollouts)):
+        while batch.waiting or batch.running:
+            for rollout, logits_V in batch.step():
+                rollout.append(sample(rollout, logits_V))
+                if rollout.tokens[-1] in ends or len(rollout.tokens) == rollout.limit:
+                    batch.retire(rollout)
     model.train().set_attn_implementation(attention)
     return [rollout.tokens[rollout.prompt_tokens :] for rollout in rollouts]
