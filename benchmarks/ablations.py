@@ -20,7 +20,7 @@ from moot.trainers.curves import read_curves
 
 HARDER = {"eval.tasks": [{"source": "arithmetic", "shape": "##+##*#-##", "limit": 100}]}
 SFT, BOTH = ["debate", "sft", "eval"], ["debate", "sft", "grpo", "eval"]
-# Each has about the same minutes of training steps, and the recipe's own filter and learning rates.
+# Each has at least the first one's minutes of training, and the recipe's own filter and learning rates.
 ARMS: dict[str, tuple[str, dict[str, Any]]] = {
     "ladder and GRPO": ("internalized", {"stages": BOTH}),
     "SFT alone": ("sft", {"stages": SFT, "sft.examples_per_debate": 8}),

@@ -24,7 +24,6 @@ from moot.trainers.settings import Ladder
 from moot.trainers.sft_loop import encode
 
 BATCH = 8
-LADDER = Ladder(full=0.5, first_round=0.15, one_voice=0.3, sums=0, verdict=0.05)
 
 
 def stock(scratch: str, **job: Any) -> list[float]:
@@ -42,7 +41,7 @@ def begun(folder: str) -> Stage:
 def sft(run: Path, recipe: Recipe, steps: int, scratch: str) -> None:
     """The same examples in the same batches. The first step warms up, and is not counted."""
     changes = {
-        "ladder": LADDER,
+        "ladder": Ladder(),
         "keep": "majority",
         "validation": 0,
         "batch_size": BATCH,

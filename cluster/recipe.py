@@ -68,8 +68,9 @@ class Recipe(Settings):
     def _as_the_paper(cls, data: Any) -> Any:
         if not isinstance(data, dict) or data.get("method") != "paper":
             return data
-        given = {name: data.get(name, {}) for name in _PAPER}
-        return data | {name: keys | _PAPER[name] for name, keys in given.items() if isinstance(keys, dict)}
+        given = {name: keys for name in _PAPER if isinstance(keys := data.get(name, {}), dict)}
+        unset = {"sft": {"keep": "majority"}, "grpo": {}}
+        return data | {name: unset[name] | keys | _PAPER[name] for name, keys in given.items()}
 
     @property
     def base_model(self) -> str:

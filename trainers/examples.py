@@ -36,7 +36,7 @@ def choose_debates(
             left_out["held_out"] += 1
         elif trace.answer is None:
             left_out["no_verdict"] += 1
-        elif settings.keep == "correct" and not trace.correct:
+        elif settings.keep == "correct" and trace.correct is False:
             left_out["not_correct"] += 1
         elif not trace.passes(settings.min_score):
             left_out["not_scored" if trace.score is None else "low_score"] += 1

@@ -61,11 +61,11 @@ class GrpoLora(Lora):
 class Ladder(Settings):
     """How often SFT shows a debate at each rung. The weights are relative."""
 
-    full: NonNegativeFloat = 0.5
+    full: NonNegativeFloat = 0.2
     """The whole debate. With the others at 0, this is the paper's SFT."""
-    first_round: NonNegativeFloat = 0.15
+    first_round: NonNegativeFloat = 0.05
     """Every agent's first solution, then the verdict."""
-    one_voice: NonNegativeFloat = 0.3
+    one_voice: NonNegativeFloat = 0.7
     """One agent who reached the verdict, then the verdict."""
     sums: NonNegativeFloat = 0
     """Only the sums that such an agent wrote, then the bare answer. A reply with no sums stays whole."""
@@ -88,8 +88,8 @@ class SftSettings(Settings):
     """The `sums` rung keeps only this many, from the end, and the model learns to do the others unwritten."""
     examples_per_debate: PositiveInt = 1
     """How many times each debate is drawn from the ladder."""
-    keep: Literal["majority", "correct"] = "majority"
-    """Which debates to learn from: all that reached a verdict, or only those whose verdict is right."""
+    keep: Literal["majority", "correct"] = "correct"
+    """`correct` leaves out verdicts that are known to be wrong. `majority` learns from every verdict."""
     min_score: float | None = Field(default=None, ge=0, le=1)
     """Learn only from debates that the judges scored at least this high."""
     max_tokens: PositiveInt = 4096

@@ -14,11 +14,12 @@ from moot.trainers.settings import Ladder, SftSettings
 def test_held_out_and_undecided_debates_are_left_out_and_counted(debate):
     traces = [debate(0), debate(1), debate(2, answer=None), debate(3, answer="2")]
     held_out = {Problem("another id", "  PICK   1").key}
-    assert choose_debates(traces, SftSettings(), held_out) == (
+    assert choose_debates(traces, SftSettings(keep="majority"), held_out) == (
         [traces[0], traces[3]],
         {"held_out": 1, "no_verdict": 1},
     )
-    assert choose_debates(traces, SftSettings(keep="correct"), held_out)[0] == [traces[0]]
+    ungraded = replace(traces[3], correct=None)
+    assert choose_debates([*traces, ungraded], SftSettings(), held_out)[0] == [traces[0], ungraded]
 
 
 def test_no_usable_debate_is_bad_input(debate):

@@ -61,6 +61,7 @@ def test_the_papers_reward_takes_the_answer_anywhere(debate, text, reward):
 
 def test_the_papers_method_is_one_setting(debate):
     recipe, trace = load_recipe("quickstart", ["method=paper"]), debate()
+    assert load_recipe({"method": "paper"}).sft.keep == "majority" != recipe.sft.keep
     assert {rung: weight for rung, weight in recipe.sft.ladder if weight} == {"full": 1}
     assert list(Rewards.of(recipe.grpo).functions.values()) == [tags_present, right_within_limit]
     assert [tags_present(trace.problem, render(trace, rung)) for rung in ("full", "one_voice")] == [1, 0]

@@ -31,6 +31,7 @@ from support.server import Server, prompt_of
 
 SFT = SftSettings(
     ladder=Ladder(full=0, first_round=0, one_voice=1, verdict=1),
+    keep="majority",
     max_tokens=100,
     validation=0.1,
     epochs=40,
