@@ -29,11 +29,15 @@ task.limit = {n}
 debate = {{ examples = 0, sampling.max_tokens = 8, anonymity = "hidden" }}
 judges.only = {{}}
 train.micro_batch_size = 64
-sft = {{ keep = "majority", epochs = 1, batch_size = 64, ladder = {{ full = 0, first_round = 0, one_voice = 0, verdict = 1 }} }}
 grpo = {{ steps = {hundredth}, problems_per_step = 2, first_limit = 8, last_limit = 8 }}
 vectors = {{ debates = {tenth}, tuning_steps = 2 }}
 eval = {{ limit = {tenth}, trained.max_tokens = 8 }}
 sweep = {{ limit = {hundredth}, controls = [], strengths = [0, 1], sampling.max_tokens = 8 }}
+[sft]
+keep = "majority"
+epochs = 1
+batch_size = 64
+ladder = {{ full = 0, first_round = 0, one_voice = 0, verdict = 1 }}
 """
 
 
