@@ -1,4 +1,4 @@
-"""Every command and public function, small and at ten times the usual size. See docs/speed.md.
+"""Every command and public function, small and at ten times the usual size.
 
 The debaters are simulated and the student is tiny, so what is timed is Moot's own work.
 """
