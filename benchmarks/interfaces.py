@@ -1,6 +1,7 @@
 """Every command and public function, small and at ten times the usual size.
 
-The debaters are simulated and the student is tiny, so what is timed is Moot's own work.
+The debaters are simulated and the student is tiny, so what is timed is Moot's own work. The simulator does
+not stream, so `hold_debate` stands for `moot ask`.
 """
 
 import asyncio
@@ -59,7 +60,6 @@ def commands(folder: Path, url: str, n: int) -> dict[str, list[Any]]:
         runtime.export_debates(folder / "stored", sink)
     own = [recipe, "--out", folder / "run"]
     return {
-        "ask": ["ask", "What is 2+3?", "--recipe", recipe],
         "run --dry-run": ["run", *own, "--dry-run"],
         **{stage: [stage, *own] for stage in ("debate", "sft", "grpo", "vectors", "eval", "sweep")},
         "run, when finished": ["run", *own],
