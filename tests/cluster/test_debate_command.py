@@ -210,7 +210,7 @@ def test_own_functions_beside_a_recipe_run_in_the_actors(debate, tmp_path, capsy
         "p1",
         "p2",
     ]
-    kept, left_out = choose_debates(traces.values(), SftSettings(min_score=0.5), set())
+    kept, left_out = choose_debates(traces.values(), SftSettings(keep="majority", min_score=0.5), set())
     assert (len(kept), left_out) == (2, {"low_score": 7, "not_scored": 1})
 
 

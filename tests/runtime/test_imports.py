@@ -66,7 +66,8 @@ def test_the_authors_three_shapes_can_be_trained_on(imported, content, expected)
     traces = list(debates_of(imported(content)))
     assert [(t.answer, t.correct, len(t.rounds), t.sample) for t in traces] == expected
     debates, _ = choose_debates(traces, SftSettings(), set())
-    assert len(ladder_examples(debates, SftSettings(), 0)) == sum(bool(row[0]) for row in expected)
+    not_known_wrong = [answer for answer, right, *_ in expected if answer and right is not False]
+    assert len(ladder_examples(debates, SftSettings(), 0)) == len(not_known_wrong)
 
 
 def test_final_only_learns_a_last_reply_that_gave_the_verdict(imported):
