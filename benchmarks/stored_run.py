@@ -1,7 +1,6 @@
 """The commands that read a run, at the usual size and ten times that. See docs/speed.md."""
 
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -17,6 +16,12 @@ from moot.runtime.run import Run
 from moot.runtime.shards import Shards
 
 WORDS = [f"word{number}" for number in range(2000)]
+# A process starts with its parent's peak memory as its own, so a small one stands between.
+PEAK_OF_CHILD = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def write_run(folder: str, debates: int) -> None:
@@ -42,12 +47,10 @@ def write_run(folder: str, debates: int) -> None:
 
 def measure(*arguments: str) -> dict[str, float]:
     started = time.monotonic()
-    with subprocess.Popen(
-        [Path(sys.executable).with_name("moot"), *arguments], stdout=subprocess.DEVNULL
-    ) as moot:
-        _, status, usage = os.wait4(moot.pid, 0)
-    assert status == 0
-    return {"seconds": round(time.monotonic() - started, 1), "peak_mb": round(usage.ru_maxrss / 1e3)}
+    peak = subprocess.check_output(
+        [sys.executable, "-c", PEAK_OF_CHILD, Path(sys.executable).with_name("moot"), *arguments]
+    )
+    return {"seconds": round(time.monotonic() - started, 1), "peak_mb": round(int(peak) / 1e3)}
 
 
 def main(sizes: tuple[int, ...] = (10_000, 100_000)) -> None:
