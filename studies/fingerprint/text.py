@@ -1,12 +1,10 @@
 """The findings for a terminal."""
 
-import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 
 from rich.console import RenderableType
-from rich.table import Table
-from rich.text import Text
 
+from ..display import escaped, figure, table
 from ..team.intervals import Findings
 
 
@@ -22,12 +20,12 @@ def describe(found: Findings) -> Iterator[RenderableType]:
         "held-out questions": found["held_out"],
         "shuffled labels": found["shuffled"],
     }
-    yield _table(["test", "macro F1"], ([name, _figure(t, "macro_f1")] for name, t in tests.items() if t))
+    yield table(["test", "macro F1"], ([name, _score(t, "macro_f1")] for name, t in tests.items() if t))
     numbers = [str(number) for number in range(1, len(found["confusion"]) + 1)]
-    yield _table(
+    yield table(
         ["written by", "F1", *(f"as {number}" for number in numbers)],
         (
-            [f"{number} {_plain(name)}", f"{found['per_class'][name]['f1']:.3f}", *map(str, row.values())]
+            [f"{number} {name}", f"{found['per_class'][name]['f1']:.3f}", *map(str, row.values())]
             for number, (name, row) in zip(numbers, found["confusion"].items(), strict=True)
         ),
     )
@@ -47,27 +45,26 @@ def describe(found: Findings) -> Iterator[RenderableType]:
         )
     if "classifiers" in found:
         yield from _describe_rivals(found)
+    headings = ["author", "give-away", "own", "others"]
     phrases = [
-        [_plain(name), f'"{_plain(p["phrase"])}"', f"{p['share']:.0%}", f"{p['others']:.0%}"]
+        [name, f'"{p["phrase"]}"', f"{p['share']:.0%}", f"{p['others']:.0%}"]
         for name, telling in found["phrases"].items()
         for p in telling[:3]
     ]
-    yield (
-        _table(["author", "give-away", "own", "others"], phrases) if phrases else "No phrase is a give-away."
-    )
+    yield table(headings, phrases, 2) if phrases else "No phrase is a give-away."
 
 
 def _describe_rivals(found: Findings) -> Iterator[RenderableType]:
     def cells(row: Findings) -> list[str]:
         seconds = f"{row['seconds']:,.1f}" if "seconds" in row else ""
-        return [_plain(row["name"]), f"{row['texts']:,}", _figure(row, "macro_f1"), seconds]
+        return [row["name"], f"{row['texts']:,}", _score(row, "macro_f1"), seconds]
 
-    yield _table(["classifier", "texts", "macro F1", "seconds"], map(cells, found["classifiers"]))
+    yield table(["classifier", "texts", "macro F1", "seconds"], map(cells, found["classifiers"]))
     for row in found["self_recognition"]:
         yield (
-            f"With {row['shots']} examples, {_plain(row['reader'])} has F1 {row['own']:.3f} on its texts, "
-            f"and {_plain(row['outsider'])} has {row['outsiders']:.3f}. Beyond its lead on other authors, "
-            f"that is an advantage of {_figure(row, 'advantage')}."
+            f"With {row['shots']} examples, {escaped(row['reader'])} has F1 {row['own']:.3f} on its texts, "
+            f"and {escaped(row['outsider'])} has {row['outsiders']:.3f}. Beyond its lead on other authors, "
+            f"that is an advantage of {_score(row, 'advantage')}."
         )
     for row in found["classifiers"]:
         if "model" in row:
@@ -76,34 +73,19 @@ def _describe_rivals(found: Findings) -> Iterator[RenderableType]:
 
 def describe_audit(found: Findings) -> Iterator[RenderableType]:
     rows = (
-        [name, _figure(level, "macro_f1"), "" if (cut := level["margin_removed"]) is None else f"{cut:.0%}"]
+        [name, _score(level, "macro_f1"), "" if (cut := level["margin_removed"]) is None else f"{cut:.0%}"]
         for name, level in found["levels"].items()
     )
-    yield _table([f"{found['texts']:,} texts", "macro F1", "margin removed"], rows)
+    yield table([f"{found['texts']:,} texts", "macro F1", "margin removed"], rows)
     yield found["verdict"]
 
 
 def describe_bias(found: Findings) -> Iterator[RenderableType]:
     figures = ("delta_named", "delta_hidden", "coefficient")
-    rows = ([row["shown"], *(_figure(row, name) for name in figures)] for row in found["bias"])
-    yield _table(["shown", "Δ shown", "Δ hidden", f"bias in {found['of']}"], rows)
+    rows = ([row["shown"], *(_score(row, name) for name in figures)] for row in found["bias"])
+    yield table(["shown", "Δ shown", "Δ hidden", f"bias in {found['of']}"], rows)
     yield "Above zero, agents defer to peers more when that is shown. Below zero, they hold to their own."
 
 
-def _plain(text: str) -> str:
-    """With line breaks and control characters written out."""
-    return "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in text)
-
-
-def _figure(found: Findings, name: str) -> str:
-    if found[name] is None:
-        return "no cases"
-    interval = found[f"{name}_interval"]
-    return f"{found[name]:.3f}" + (" ({:.3f} to {:.3f})".format(*interval) if interval else "")
-
-
-def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
-    table = Table(*headings, box=None, pad_edge=False)
-    for row in rows:
-        table.add_row(*map(Text, row))
-    return table
+def _score(found: Findings, name: str) -> str:
+    return figure(found, name, ".3f", 1)

@@ -3,6 +3,7 @@
 from matplotlib.figure import Figure
 from rich.table import Table
 
+from ..display import figure, table
 from ..plots import curve
 from ..team.intervals import Findings
 
@@ -12,21 +13,14 @@ _PANELS = {
 }
 
 
-def _shown(row: Findings, name: str, form: str, scale: float = 100) -> str:
-    if row[name] is None:
-        return "none"
-    low, high = row[f"{name}_interval"] or [row[name]] * 2
-    return f"{scale * row[name]:{form}} ({scale * low:{form}}, {scale * high:{form}})"
-
-
 def meaning(found: Findings) -> str:
     trained = found["arms"][0]
     if found["study"] == "recovery":
         best = max(trained["curve"], key=lambda point: point["lift"])
         return (
-            f"The best strength tried is {best['strength']:g}, which adds {_shown(best, 'lift', '+.1f')} "
+            f"The best strength tried is {best['strength']:g}, which adds {figure(best, 'lift', '+.1f')} "
             "points of ROUGE. Over all strengths, the trained model's recovery differs from "
-            f"the base model's by {_shown(trained, 'gain', '+.0f')} percent."
+            f"the base model's by {figure(trained, 'gain', '+.0f')} percent."
         )
     points = {point["strength"]: point for point in trained["curve"]}
     if not points[0]["trait"]:
@@ -35,7 +29,7 @@ def meaning(found: Findings) -> str:
         return f"No strength that was tried removes {found['cut']:.0%} of the trait."
     return (
         f"Steer {found['agent']} at {strength:g}. That removes {points[strength]['cut']:.0%} of the trait, "
-        f"and changes accuracy by {_shown(points[strength], 'accuracy_change', '+.1f')} points."
+        f"and changes accuracy by {figure(points[strength], 'accuracy_change', '+.1f')} points."
     )
 
 
@@ -46,7 +40,7 @@ def sweep_table(found: Findings) -> Table:
                 "ROUGE": arm["arm"],
                 **{f"at {point['strength']:g}": f"{100 * point['rouge']:.1f}" for point in arm["curve"]},
                 "mean": f"{100 * arm['area']:.1f}",
-                "% over base": _shown(arm, "gain", "+.0f"),
+                "% over base": figure(arm, "gain", "+.0f"),
             }
             for arm in found["arms"]
         ]
@@ -55,25 +49,22 @@ def sweep_table(found: Findings) -> Table:
             {
                 "arm": arm["arm"],
                 "strength": f"{point['strength']:g}",
-                "trait": _shown(point, "trait", ".0f", 1),
-                "accuracy %": _shown(point, "accuracy", ".0f"),
+                "trait": figure(point, "trait", ".0f", 1),
+                "accuracy %": figure(point, "accuracy", ".0f"),
                 "perplexity": "none" if point["perplexity"] is None else f"{point['perplexity']:,.2f}",
                 "unscored": str(point["unscored"]),
             }
             for arm in found["arms"]
             for point in arm["curve"]
         ]
-    table = Table(*rows[0], box=None, pad_edge=False)
-    for row in rows:
-        table.add_row(*row.values())
-    return table
+    return table(rows[0], (row.values() for row in rows))
 
 
 def sweep_figure(found: Findings) -> Figure:
     panels = _PANELS[found["study"]]
-    figure = Figure(figsize=(3.4 + 2.2 * len(panels), 3.2), layout="constrained")
+    chart = Figure(figsize=(3.4 + 2.2 * len(panels), 3.2), layout="constrained")
     for axes, (name, label) in zip(
-        figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True
+        chart.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True
     ):
         for colour, arm in enumerate(found["arms"]):
             if points := [point for point in arm["curve"] if point[name] is not None]:
@@ -81,5 +72,5 @@ def sweep_figure(found: Findings) -> Figure:
                 curve(axes, strengths, points, name, arm["arm"], marker=".", color=f"C{colour}")
         axes.set(xlabel="strength", ylabel=label, yscale="log" if name == "perplexity" else "linear")
         axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(*figure.axes[-1].get_legend_handles_labels(), loc="outside right upper", frameon=False)
-    return figure
+    chart.legend(*chart.axes[-1].get_legend_handles_labels(), loc="outside right upper", frameon=False)
+    return chart

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from rich.table import Table
-from rich.text import Text
 
+from ..display import escaped, figure, table
 from .curves import PILOT
 from .intervals import Findings
 from .settings import SIZES
@@ -12,37 +12,16 @@ from .settings import SIZES
 Block = str | Table
 
 
-def _figure(row: Findings, name: str, form: str = ".1f", scale: float = 100, unit: str = "") -> str:
-    """A figure with its interval."""
-    if row[name] is None:
-        return "undefined"
-    ends = ", ".join(f"{end * scale:{form}}" for end in row[f"{name}_interval"] or ())
-    return f"{row[name] * scale:{form}}{unit}" + (f" [{ends}]" if ends else "")
-
-
 def _share(row: Findings, name: str) -> str:
-    return _figure(row, name, unit="%")
+    return figure(row, name, unit="%")
 
 
 def _number(row: Findings, name: str) -> str:
-    return _figure(row, name, ".2f", 1)
+    return figure(row, name, ".2f", 1)
 
 
 def _change(row: Findings, name: str) -> str:
-    return _figure(row, name, "+.1f")
-
-
-def _table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> Table:
-    table = Table(box=None, pad_edge=False)
-    for heading in headings:
-        table.add_column(heading, justify="right", overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(_printable(str(cell))) for cell in row))
-    return table
-
-
-def _printable(name: str) -> str:
-    return "".join(filter(str.isprintable, name))
+    return figure(row, name, "+.1f")
 
 
 def _shown(rows: Sequence[Findings], *also: int) -> list[Findings]:
@@ -58,7 +37,7 @@ def describe(found: Findings) -> Iterator[Block]:
     if "advice" not in found and not found.get("by_model"):
         yield f"For advice on copies of one model, draw {PILOT} replies to each item from it."
     for name, part in [*found.get("by_model", {}).items(), *found.get("conditions", {}).items()]:
-        yield f"== {_printable(name)} =="
+        yield f"== {escaped(name)} =="
         yield from describe(part)
     if "estimate_items" in found:
         yield "== The items that are estimates =="
@@ -86,19 +65,19 @@ def _overview(found: Findings) -> Iterator[Block]:
         (name, _share({"x": accuracy, "x_interval": found["member_intervals"][name]}, "x"))
         for name, accuracy in sorted(found["members"].items(), key=lambda pair: -pair[1])
     ]
-    yield _table(("model", "alone"), members)
+    yield table(("model", "alone"), members)
     shares = ("vote", "pass_at_n", "process_loss")
-    yield _table(
+    yield table(
         ("N", "mean %" if estimates else "vote %", "pass@N %", "process loss", "N_eff"),
         [
-            (r["n"], *(_figure(r, name) for name in shares), _number(r, "n_eff"))
+            (r["n"], *(figure(r, name) for name in shares), _number(r, "n_eff"))
             for r in _shown(found["sizes"])
         ],
     )
     words = [f"ρ is {_number(found, 'icc')}."]
     if found.get("bound") is not None:
         words.append(
-            f"That bounds a majority's gain at {_figure(found, 'bound')} points. Over all of an item's "
+            f"That bounds a majority's gain at {figure(found, 'bound')} points. Over all of an item's "
             f"replies, the majority gains {_change(found, 'majority_gain')} and the plurality, which the "
             f"bound does not cover, {_change(found, 'plurality_gain')}."
         )
@@ -115,10 +94,10 @@ def _estimates(found: Findings) -> Iterator[Block]:
     )
     drawn = {row["n"]: _number(row, "log_error") for row in found["log_errors"]}
     rows = [(row["n"], _number(row, "mse"), drawn.get(row["n"], "")) for row in _shown(found["mse"])]
-    yield _table(("N", "MSE of log10", "clipped log error"), rows)
+    yield table(("N", "MSE of log10", "clipped log error"), rows)
     if pairs := found["bias_correlations"]:
         rows = [(*pair["models"], _number(pair, "correlation")) for pair in pairs]
-        yield _table(("model", "model", "correlation of biases"), rows)
+        yield table(("model", "model", "correlation of biases"), rows)
 
 
 def _pilot(found: Findings) -> Iterator[Block]:
@@ -127,15 +106,15 @@ def _pilot(found: Findings) -> Iterator[Block]:
         f"{100 * found['mean_error']:.2f} points on average (pilots tried: {found['pilots']}). "
         f"Sampling noise alone would give {100 * found['noise']:.2f}. The first pilot:"
     )
-    rows = [(r["n"], _figure(r, "predicted"), _figure(r, "observed")) for r in _shown(found["sizes"])]
-    yield _table(("N", "predicted %", "observed %"), rows)
+    rows = [(r["n"], figure(r, "predicted"), figure(r, "observed")) for r in _shown(found["sizes"])]
+    yield table(("N", "predicted %", "observed %"), rows)
 
 
 def _adaptive(rows: Sequence[Findings]) -> Iterator[Block]:
     yield f'With protocol = "adaptive", a team of {rows[0]["agents"]} stops once an answer leads:'
-    yield _table(
+    yield table(
         ("lead", "accuracy %", "points lost", "replies used"),
-        [(r["lead"], _figure(r, "accuracy"), _figure(r, "loss", ".2f"), _number(r, "samples")) for r in rows],
+        [(r["lead"], figure(r, "accuracy"), figure(r, "loss", ".2f"), _number(r, "samples")) for r in rows],
     )
 
 
@@ -146,7 +125,7 @@ def _mixed(found: Findings) -> Iterator[Block]:
         verdict = "The mixed team beats its best member."
     else:
         verdict = f"The team's lead is within the noise, so {found['best_model']} alone may do as well."
-    yield _printable(
+    yield escaped(
         f"Chosen on half of {found['items']:,} items and scored on the other half, a mixed team gets "
         f"{_share(found, 'team')}. That is {_change(found, 'over_best')} points against the best member and "
         f"{_change(found, 'over_mean')} against the mean member. The usual choice was "
@@ -157,10 +136,10 @@ def _mixed(found: Findings) -> Iterator[Block]:
 def _arms(rows: Sequence[Findings]) -> Iterator[Block]:
     yield "Beyond the first round, with the gain in points over the same members' first answers:"
     cells = [
-        (r["method"], r["n"], r["round"], _figure(r, "accuracy"), _change(r, "gain"), f"{r['tokens']:,.0f}")
+        (r["method"], r["n"], r["round"], figure(r, "accuracy"), _change(r, "gain"), f"{r['tokens']:,.0f}")
         for r in rows
     ]
-    yield _table(("method", "N", "round", "accuracy %", "gain", "tokens"), cells)
+    yield table(("method", "N", "round", "accuracy %", "gain", "tokens"), cells)
     for row in (row for row in rows if row["method"] == "judge"):
         yield (
             f"Among {row['n']} replies the judge recovers {_share(row, 'recovered')} of the process loss. "
@@ -170,10 +149,10 @@ def _arms(rows: Sequence[Findings]) -> Iterator[Block]:
 
 def _advice(found: Findings) -> Iterator[Block]:
     rows = [
-        (r["n"], _figure(r, "accuracy"), f"{r['tokens']:,.0f}" if r["tokens"] else f"{r['n']} replies")
+        (r["n"], figure(r, "accuracy"), f"{r['tokens']:,.0f}" if r["tokens"] else f"{r['n']} replies")
         for r in _shown(found["sizes"], found["n"])
     ]
-    yield _table(("N", "predicted %", "tokens an item"), rows)
+    yield table(("N", "predicted %", "tokens an item"), rows)
     low, high = found["n_interval"]
     team = "one agent" if found["n"] == 1 else f"{found['n']} agents"
     gain = f" It gains {_change(found, 'gain')} points over one agent." * (found["n"] > 1)

@@ -41,6 +41,7 @@ def test_t5_learns_a_readers_labels_and_is_scored_on_the_truth(ray_cluster, tabl
         return f"The answer is {dict(zip(['Well', 'Note', '- '], 'BAC', strict=True))[start]}."
 
     t5 = f"fingerprint.t5={{base='{tiny_t5(tmp_path / 't5')}', epochs=12, learning_rate=1e-2}}"
+    capsys.readouterr()  # Saving a model imports DeepSpeed, which may print.
     with Server(reader) as server:
         command = ["fingerprint", table, "--reader=m", "--url", server.url, "--silver", "--held-out=0.1"]
         command += ["--set", t5, "--set=train.micro_batch_size=8", "--out", str(tmp_path / "run")]
