@@ -85,7 +85,10 @@ class Body(_Parsed):
     seed: int | None = None
     stream: bool = False
     stream_options: StreamOptions = StreamOptions()
+    # These three only say who is asking, so they change no reply.
     user: str = ""
+    safety_identifier: str = ""
+    prompt_cache_key: str = ""
     steering: dict[str, float] = {}
     steering_tokens: Literal["generated", "all"] = "generated"
     project_out: list[str] = Field([], max_length=MOST_REMOVED)

@@ -87,6 +87,13 @@ async def test_a_reply_has_no_tags_and_counts_its_prompt_once(client, engine):
     assert [(r.seed, r.stop, r.max_tokens) for r in engine.requests] == [(7, ["END"], 9), (8, ["END"], 9)]
 
 
+async def test_saying_who_asks_changes_nothing(client):
+    reply = await client.chat.completions.create(
+        **CHAT, user="a", safety_identifier="b", prompt_cache_key="c"
+    )
+    assert reply.choices[0].message.content == SHOWN
+
+
 async def test_a_stream_says_the_same_and_ends_with_usage(client):
     stream = await client.chat.completions.create(
         **CHAT, n=2, stream=True, stream_options={"include_usage": True}
