@@ -9,6 +9,7 @@ from importlib.metadata import version
 from cyclopts import App, CycloptsError, Parameter
 
 from ..agents.errors import InputError, MootError
+from ..runtime.shortages import shortage
 from .commands import agree, ask, export, fingerprint, grade, import_, serve, stages, status, team
 
 app = App(
@@ -59,9 +60,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _explained(error: Exception) -> MootError | None:
     """What the machine refused. Anything else is a fault of Moot's, and keeps its traceback."""
-    from ..runtime.shortages import shortage
-
-    if explained := shortage(f"{type(error).__name__}: {error}"):
+    if explained := shortage(error):
         return explained
     if isinstance(error, OSError):
         return (InputError if isinstance(error, PermissionError | NotADirectoryError) else MootError)(error)

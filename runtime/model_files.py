@@ -1,12 +1,21 @@
 """Getting a model's files onto the machine that loads it."""
 
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import fsspec
+import psutil
 from filelock import FileLock
-from huggingface_hub import constants, snapshot_download
-from huggingface_hub.errors import GatedRepoError, HfHubHTTPError, HFValidationError, LocalEntryNotFoundError
+from huggingface_hub import constants, get_local_safetensors_metadata, snapshot_download
+from huggingface_hub.errors import (
+    GatedRepoError,
+    HfHubHTTPError,
+    HFValidationError,
+    LocalEntryNotFoundError,
+    NotASafetensorsRepoError,
+    SafetensorsParsingError,
+)
 from huggingface_hub.utils import disable_progress_bars
 
 from ..agents.errors import InputError
@@ -34,6 +43,19 @@ def local_model(name: str) -> str:
             f"The model '{name}' is not a model folder here, and the hub did not serve it "
             f"({type(error).__name__}): check the name, the network and HF_TOKEN."
         ) from None
+
+
+def require_memory(folder: str, bytes_a_weight: int) -> None:
+    """Refuse a model that cannot fit, before the system starts to kill processes."""
+    # The loader gives a better account of weights that are missing or damaged.
+    with suppress(OSError, NotASafetensorsRepoError, SafetensorsParsingError):
+        weights = sum(get_local_safetensors_metadata(folder).parameter_count.values())
+        needed, present = weights * bytes_a_weight, psutil.virtual_memory().total
+        if needed > present:
+            raise InputError(
+                f"The model's weights need {needed / 1e9:,.0f} GB of memory and this machine has "
+                f"{present / 1e9:,.0f}: use a smaller model, a larger machine, or a server behind model.url."
+            )
 
 
 def _download(url: str) -> str:

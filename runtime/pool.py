@@ -14,7 +14,7 @@ from ..agents.errors import MootError
 from .actors import result
 from .model_settings import PoolSettings
 from .progress import console
-from .shortages import LESS_MEMORY
+from .shortages import LESS_MEMORY, shortage
 
 GROW_AFTER = 2.0
 SHRINK_AFTER = 30.0
@@ -123,14 +123,19 @@ class ActorPool(Pool):
             member.ready, self._failed_starts = True, 0
             self._changed.set()
             await member.handle.outlive.remote()
-        except RayError:
+        except RayError as error:
             self._failed_starts += not (member.ready or member.retiring)
             if self._failed_starts == 3:
-                raise MootError(
-                    f"{self.name} died three times while starting, likely for want of memory: {LESS_MEMORY}."
-                ) from None
+                raise shortage(error) or self._stillborn(error) from None
         ray.kill(member.handle)
         self.members.remove(member)
+
+    def _stillborn(self, error: RayError) -> MootError:
+        # Ray cannot tell the system's kill for want of memory from any other sudden end.
+        sudden = "SYSTEM_ERROR" in str(error)
+        last_words = str(error).strip().rpartition("\n")[2].rstrip(".")
+        cause = f", likely for want of memory: {LESS_MEMORY}" if sudden else f": {last_words:.300}"
+        return MootError(f"{self.name} died three times while starting{cause}.")
 
     async def _retire(self) -> None:
         staying = sorted(self.members, key=lambda m: (m.retiring, not m.ready, -m.load))

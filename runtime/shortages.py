@@ -1,11 +1,6 @@
 """Too little memory or disk, which every library reports in its own way, as a sentence with the fix."""
 
 import re
-from contextlib import suppress
-
-import psutil
-from huggingface_hub import get_local_safetensors_metadata
-from huggingface_hub.errors import NotASafetensorsRepoError, SafetensorsParsingError
 
 from ..agents.errors import InputError, MootError
 
@@ -14,21 +9,9 @@ _DISK = re.compile("No space left on device|Disk quota exceeded|Not enough free 
 _MEMORY = re.compile(r"MemoryError|(?:out of|low on|can't allocate|cannot allocate) memory", re.IGNORECASE)
 
 
-def shortage(report: str, less_memory: str = LESS_MEMORY) -> MootError | None:
-    """The error to show for a traceback or a message, if it tells of a shortage."""
+def shortage(error: Exception | str, less_memory: str = LESS_MEMORY) -> MootError | None:
+    """The error to show for an exception or a traceback, if it tells of a shortage."""
+    report = f"{type(error).__name__}: {error}"
     if _DISK.search(report):
         return MootError("The disk is full: free some space, and the same command resumes.")
     return InputError(f"There is too little memory: {less_memory}.") if _MEMORY.search(report) else None
-
-
-def require_memory(folder: str, bytes_a_weight: int) -> None:
-    """Refuse a model that cannot fit, before the system starts to kill processes."""
-    # The loader gives a better account of weights that are missing or damaged.
-    with suppress(OSError, NotASafetensorsRepoError, SafetensorsParsingError):
-        weights = sum(get_local_safetensors_metadata(folder).parameter_count.values())
-        needed, present = weights * bytes_a_weight, psutil.virtual_memory().total
-        if needed > present:
-            raise InputError(
-                f"The model's weights need {needed / 1e9:,.0f} GB of memory and this machine has "
-                f"{present / 1e9:,.0f}: use a smaller model, a larger machine, or a server behind model.url."
-            )

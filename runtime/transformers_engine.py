@@ -14,8 +14,8 @@ from ..agents.errors import InputError
 from .batching import ATTENTION, Batch, Sequence, logprobs_of, sample, unsupported
 from .bfloat16 import has_bfloat16
 from .engine import OnText, OnToken, Request
+from .model_files import require_memory
 from .packed_linear import pack_linear_layers
-from .shortages import require_memory
 from .tokens import Describer, prompt_ids
 
 
@@ -23,9 +23,9 @@ def load_model(path: str, dtype: str = "auto", **options: Any) -> tuple[Any, Any
     """A model for inference on this process's device, and its tokenizer."""
     logging.disable_progress_bar()
     gpu = torch.cuda.is_available()
-    if not gpu and (dtype == "auto" or (dtype == "bfloat16" and not has_bfloat16(gpu))):
-        dtype = "float32"
     if not gpu:
+        if dtype == "auto" or (dtype == "bfloat16" and not has_bfloat16(gpu)):
+            dtype = "float32"
         require_memory(path, getattr(torch, dtype).itemsize)
     try:
         model = AutoModelForCausalLM.from_pretrained(

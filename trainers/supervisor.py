@@ -58,7 +58,7 @@ class Supervisor:
             job.stage.write("error.txt", str(error).encode())
             advice = f"see {job.stage}/error.txt, and run the command again to resume"
             failure = MootError(f"{job.name} failed ({reason:.200}): {advice}.")
-            self.post("failed", shortage(str(error), _LESS_MEMORY) or failure)
+            self.post("failed", shortage(error, _LESS_MEMORY) or failure)
 
 
 def _trainer(
@@ -109,6 +109,6 @@ def _work(job: Job, loop: Callable[..., Row], arguments: Any, use_gpu: bool, sup
     except MootError as error:
         post("failed", error)
     except Exception as error:
-        if not (lack := shortage(f"{type(error).__name__}: {error}", _LESS_MEMORY)):
+        if not (lack := shortage(error, _LESS_MEMORY)):
             raise
         post("failed", lack)

@@ -21,8 +21,7 @@ from transformers.integrations.deepspeed import unset_hf_deepspeed_config
 from ..agents.errors import InputError
 from ..agents.problem import digest
 from ..runtime.bfloat16 import has_bfloat16
-from ..runtime.model_files import local_model
-from ..runtime.shortages import require_memory
+from ..runtime.model_files import local_model, require_memory
 from .checkpoints import Checkpoint
 from .curves import Row, read_curves, write_curves
 from .job import Job

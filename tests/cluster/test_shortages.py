@@ -38,7 +38,7 @@ def test_a_model_larger_than_the_memory(ray_cluster, tmp_path, capsys):
 def test_memory_that_runs_out_later():
     with pytest.raises(RuntimeError) as raised:
         torch.empty(2**60, dtype=torch.uint8)
-    assert str(shortage(str(raised.value))).startswith("There is too little memory: use a smaller model")
+    assert str(shortage(raised.value)).startswith("There is too little memory: use a smaller model")
     assert shortage("index out of range") is None
 
 

@@ -1,8 +1,9 @@
 import asyncio
+import os
 
 import pytest
 
-from moot.agents.errors import InputError
+from moot.agents.errors import InputError, MootError
 from moot.runtime import pool
 from moot.runtime.actors import Actor, EngineActor, spawn
 from moot.runtime.model_settings import ModelSettings, PoolSettings
@@ -36,3 +37,17 @@ async def test_a_model_that_cannot_load_stops_the_pool_with_the_cause(ray_cluste
     model = ModelSettings(name=str(tmp_path), engine="transformers")
     with pytest.RaisesGroup(pytest.RaisesExc(InputError, match="Cannot load the model")):
         await pool.ActorPool("test", 1, PoolSettings(), lambda _: spawn(EngineActor, model)).tend()
+
+
+@pytest.mark.parametrize(
+    ("die", "cause"),
+    [(lambda: os._exit(1), "likely for want of memory"), (lambda: 1 / 0, "division by zero")],
+    ids=["killed", "raised"],
+)
+async def test_an_actor_that_never_starts_stops_the_pool_with_the_cause(ray_cluster, die, cause):
+    class Doomed(Actor):
+        def __init__(self):
+            die()
+
+    with pytest.RaisesGroup(pytest.RaisesExc(MootError, match=f"^test died three times.*{cause}")):
+        await pool.ActorPool("test", 1, PoolSettings(), lambda _: spawn(Doomed)).tend()
