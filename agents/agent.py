@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -17,6 +17,11 @@ from .trace import Turn
 from .trace_text import verdict_text
 
 Form = TypeVar("Form", bound=BaseModel)
+
+
+def schema_of(form: type[BaseModel]) -> dict[str, Any]:
+    """OpenAI's strict mode wants other keys ruled out, though a reply that has some is still read."""
+    return form.model_json_schema() | {"additionalProperties": False}
 
 
 @dataclass
@@ -42,7 +47,7 @@ class Speaker:
 
     async def fill(self, prompt: str, form: type[Form]) -> Form | None:
         """Ask for a JSON object. A reply that does not validate gives None."""
-        reply = await self.chat([user(prompt)], form.model_json_schema())
+        reply = await self.chat([user(prompt)], schema_of(form))
         self.record(reply, max((turn.round for turn in self.log), default=1), None, None)
         text = reply.text.rpartition("</think>")[2]
         try:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from math import isfinite
 from random import Random
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from .agent import Speaker
 from .plugins import call
@@ -21,13 +21,11 @@ Scorer = Callable[[Problem, str], Awaitable[float | None] | float | None]
 
 
 class Score(BaseModel):
-    model_config = ConfigDict(json_schema_extra={"additionalProperties": False})
     reason: str
     score: int = Field(ge=0, le=100)
 
 
 class Pick(BaseModel):
-    model_config = ConfigDict(json_schema_extra={"additionalProperties": False})
     reason: str
     best: int = Field(ge=1)
 

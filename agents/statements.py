@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Real
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
-from .agent import Agent
+from .agent import Agent, schema_of
 from .chat import assistant, user
 from .errors import InputError
 from .judge import Judge, Score
@@ -33,7 +33,6 @@ _ASSESS = (
 
 
 class Assessment(BaseModel):
-    model_config = ConfigDict(json_schema_extra={"additionalProperties": False})
     reason: str
     logos: int = Field(ge=1, le=5)
     ethos: int = Field(ge=1, le=5)
@@ -93,7 +92,7 @@ async def _assess(problem: Problem, agent: Agent, round: int, check: str, seen: 
     shared = [_statement(problem), check, transcript(seen, agent.rules)]
     worked = [m for asked, reply in agent.persona.examples for m in (user(asked), assistant(reply))]
     prompt = user(paragraphs(*shared, f"{who}{agent.persona.style} {_ASSESS}"))
-    reply = await agent.chat([*worked, prompt], Assessment.model_json_schema())
+    reply = await agent.chat([*worked, prompt], schema_of(Assessment))
     return agent.record(reply, round, _answer(reply.text, problem), agent.persona.name)
 
 

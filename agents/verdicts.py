@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from math import isfinite
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from .agent import Agent
 from .judge import numbered
@@ -72,7 +72,6 @@ async def judge(problem: Problem, turns: Sequence[Turn], panel: Panel) -> str | 
 
 
 class Ballot(BaseModel):
-    model_config = ConfigDict(json_schema_extra={"additionalProperties": False})
     replies: list[int]
 
 

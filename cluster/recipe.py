@@ -13,16 +13,14 @@ from ..studies.eval_settings import EvalSettings
 from ..studies.fingerprint.settings import FingerprintSettings
 from ..studies.sweep.settings import SweepSettings
 from ..studies.team.settings import ScalingSettings
-from ..trainers.settings import GrpoSettings, SftSettings, TrainSettings
+from ..trainers.settings import GrpoSettings, Ladder, SftSettings, TrainSettings
 from ..trainers.vectors_settings import VectorSettings
 from .serve_settings import ServeSettings
 
 StageName = Literal["debate", "sft", "grpo", "vectors", "eval", "sweep", "scaling"]
 STAGES: tuple[StageName, ...] = get_args(StageName)
-_PAPER = {
-    "sft": {"ladder": {"full": 1, "first_round": 0, "one_voice": 0, "sums": 0, "verdict": 0}},
-    "grpo": {"reward": "paper"},
-}
+_PAPER = {"sft": {"ladder": dict.fromkeys(Ladder.model_fields, 0) | {"full": 1}}, "grpo": {"reward": "paper"}}
+_PAPER_UNLESS_SET = {"sft": {"keep": "majority"}, "grpo": {}}
 
 
 class Recipe(Settings):
@@ -69,8 +67,7 @@ class Recipe(Settings):
         if not isinstance(data, dict) or data.get("method") != "paper":
             return data
         given = {name: keys for name in _PAPER if isinstance(keys := data.get(name, {}), dict)}
-        unset = {"sft": {"keep": "majority"}, "grpo": {}}
-        return data | {name: unset[name] | keys | _PAPER[name] for name, keys in given.items()}
+        return data | {name: _PAPER_UNLESS_SET[name] | keys | _PAPER[name] for name, keys in given.items()}
 
     @property
     def base_model(self) -> str:

@@ -7,8 +7,8 @@ from ..agents.chat import Reply
 from ..agents.kinds import infer_kind
 from ..agents.problem import Problem
 from ..agents.prompts import quote
-from ..runtime.engine import Engine, Request
-from ..runtime.engines import open_engine
+from ..runtime.engine import Request
+from ..runtime.engines import LocalEngines
 from ..runtime.team import Team
 from .terminal import heading, verdict_line
 
@@ -16,15 +16,13 @@ from .terminal import heading, verdict_line
 class DebateEngine:
     def __init__(self, team: Team) -> None:
         self.team, self._samples = team, count()
-        self._engines: dict[str, Engine] = {}
+        self._engines = LocalEngines()
         self._opening = asyncio.Lock()
 
     async def generate(self, request: Request) -> Reply:
         """The transcript and the verdict, with the tokens of every turn."""
         async with self._opening:
-            for seat in self.team.speakers:
-                if seat.model.key not in self._engines:
-                    self._engines[seat.model.key] = await open_engine(seat.model)
+            await self._engines.open(seat.model for seat in self.team.speakers)
         question = request.messages[0]["content"]
         problem = Problem("served", question, kind=infer_kind(question, None))
         trace = await self.team.play(problem, self._engines, next(self._samples))
@@ -33,4 +31,4 @@ class DebateEngine:
         return Reply(text, "stop", trace.prompt_tokens, trace.completion_tokens)
 
     async def close(self) -> None:
-        await asyncio.gather(*(engine.close() for engine in self._engines.values()))
+        await self._engines.close()

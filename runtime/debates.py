@@ -9,7 +9,7 @@ from ..agents.errors import MootError
 from ..agents.problem import Problem
 from ..agents.trace import Trace
 from .docket import Docket
-from .engines import open_engine
+from .engines import LocalEngines
 from .progress import Progress
 from .ray_session import ray_session
 from .team import Listener, Team
@@ -75,14 +75,12 @@ def hold_debate(team: Team, problem: Problem, listener: Listener | None = None) 
     """One debate in this process, with no Ray and no run folder."""
 
     async def hold() -> Trace:
-        engines = {}
+        engines = LocalEngines()
         try:
-            for seat in team.speakers:
-                if seat.model.key not in engines:
-                    engines[seat.model.key] = await open_engine(seat.model)
+            await engines.open(seat.model for seat in team.speakers)
             trace = await team.play(problem, engines, listener=listener)
             return await team.score(trace, engines) if team.settings.score else trace
         finally:
-            await asyncio.gather(*(engine.close() for engine in engines.values()))
+            await engines.close()
 
     return wait_for(hold())

@@ -1,6 +1,8 @@
 """Opening the engine that a model's settings ask for."""
 
+import asyncio
 import os
+from collections.abc import Iterable
 
 from .engine import Engine
 from .model_files import local_model
@@ -29,3 +31,15 @@ async def open_engine(model: ModelSettings, steerable: bool = False, api_key: st
     if steerable:
         await probe(engine, engine.model.config)
     return engine
+
+
+class LocalEngines(dict[str, Engine]):
+    """The engines of one process, by model, for debates that have no pools."""
+
+    async def open(self, models: Iterable[ModelSettings]) -> None:
+        for model in models:
+            if model.key not in self:
+                self[model.key] = await open_engine(model)
+
+    async def close(self) -> None:
+        await asyncio.gather(*(engine.close() for engine in self.values()))

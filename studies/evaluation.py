@@ -1,6 +1,6 @@
 """Comparing methods on held-out problems."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from ..agents.errors import MootError
@@ -31,12 +31,12 @@ def evaluate(
     """Do what is left of each method on each task, grade it all afresh, and write the summary."""
     methods = methods_of(run, settings)
     tasks = [{m: _docket(run, team_for(exam), exam, m, settings) for m in methods} for exam in exams]
-    _hold([{m: docket for m, docket in task.items() if not _in_debate(m, task)} for task in tasks])
+    _hold(docket for task in tasks for m, docket in task.items() if not _in_debate(m, task))
     for task in tasks:
         for method, docket in task.items():
             if _in_debate(method, task):
                 _copy_first_rounds(task["debate"], docket)
-    _hold([{m: docket for m, docket in task.items() if _in_debate(m, task)} for task in tasks])
+    _hold(docket for task in tasks for m, docket in task.items() if _in_debate(m, task))
     rows = []
     for exam, task in zip(exams, tasks, strict=True):
         traces = {method: _graded(docket, exam) for method, docket in task.items()}
@@ -75,10 +75,10 @@ def _docket(run: Run, team: Team, exam: Exam, method: str, settings: EvalSetting
     return docket
 
 
-def _hold(tasks: Sequence[Mapping[str, Docket]]) -> None:
-    methods = {docket.label: method for task in tasks for method, docket in task.items()}
-    for group in by_models(docket for task in tasks for docket in task.values()):
-        hold_debates(f"eval ({', '.join(dict.fromkeys(methods[docket.label] for docket in group))})", group)
+def _hold(dockets: Iterable[Docket]) -> None:
+    for group in by_models(dockets):
+        methods = dict.fromkeys(docket.label.split()[0] for docket in group)
+        hold_debates(f"eval ({', '.join(methods)})", group)
 
 
 def in_debate(method: str, team: Team) -> bool:

@@ -65,6 +65,7 @@ def fit(worker: Worker, settings: GrpoSettings, problems: list[Problem], rewards
         return [each.total for each in scored]
 
     def sample(prompts: list[Any], trainer: Any) -> dict[str, Any]:
+        # TRL's docstring says that each prompt comes once, but its sampler repeats it for every rollout.
         asked = [encode_chat(tokenizer, messages) for messages in prompts]
         limit = trainer.generation_config.max_new_tokens
         with unwrap_model_for_generation(trainer.model_wrapped, trainer.accelerator) as model:
