@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
+from os.path import commonprefix
 from typing import Any, Literal
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
 
+from ..runtime.batching import unsupported
 from ..runtime.hooks import decoder_layers
 
 Encoded = tuple[list[int], list[int]]
@@ -39,12 +41,24 @@ def reply_losses(model: Any, texts: Sequence[Encoded]) -> list[float]:
     """The negative log probability of each whole reply."""
     losses = [0.0] * len(texts)
     for batch, tokens_BT in _batches(model, texts, tokens=2048):
-        logits_BTV = model(input_ids=tokens_BT, use_cache=False).logits
+        contexts = [texts[index][0][:-1] for index in batch]
+        first = min(map(len, contexts))
+        logits_BTV = _logits_from(model, tokens_BT, first, shared=len(commonprefix(contexts)))
         for row, index in enumerate(batch):
             context, reply = map(len, texts[index])
-            logits_TV = logits_BTV[row, context - 1 : context + reply - 1].float()
+            logits_TV = logits_BTV[row, context - 1 - first :][:reply].float()
             losses[index] = float(cross_entropy(logits_TV, tokens_BT[row, context:][:reply], reduction="sum"))
     return losses
+
+
+def _logits_from(model: Any, tokens_BT: Tensor, first: int, shared: int) -> Tensor:
+    """From position `first` on. The `shared` tokens that open every row, a persona's prompt, are read once."""
+    wanted = tokens_BT.shape[1] - first
+    if not shared or unsupported(model.config.get_text_config()):
+        return model(input_ids=tokens_BT, logits_to_keep=wanted, use_cache=False).logits
+    cache = model(input_ids=tokens_BT[:1, :shared], logits_to_keep=1, use_cache=True).past_key_values
+    cache.batch_repeat_interleave(len(tokens_BT))
+    return model(input_ids=tokens_BT[:, shared:], past_key_values=cache, logits_to_keep=wanted).logits
 
 
 def _batches(model: Any, texts: Sequence[Encoded], tokens: int) -> Iterator[tuple[list[int], Tensor]]:

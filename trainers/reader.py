@@ -18,8 +18,8 @@ from .vector_tuning import tune
 
 
 class Reader:
-    def open(self, name: str) -> None:
-        self.name, (self.model, self.tokenizer) = name, load_model(local_model(name))
+    def open(self, name: str, dtype: str) -> None:
+        self.name, (self.model, self.tokenizer) = name, load_model(local_model(name), dtype)
         self.sizes = self.model.config.get_text_config()
 
     def about(self) -> tuple[int, str]:

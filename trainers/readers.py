@@ -45,7 +45,7 @@ class _Worker:
 
 
 @contextmanager
-def readers(model: str, useful: int = 1, workers: int | None = None) -> Iterator[Readers]:
+def readers(model: str, useful: int = 1, workers: int | None = None, dtype: str = "auto") -> Iterator[Readers]:
     """`workers` copies, or else one for each GPU or node, up to the `useful` number."""
     with ray_session():
         import ray
@@ -57,7 +57,7 @@ def readers(model: str, useful: int = 1, workers: int | None = None) -> Iterator
         resources: dict[str, Any] = {"num_gpus": 1} if gpus else {"num_cpus": cpus_each(count)}
         team = Readers([ray.remote(**resources)(_Worker).remote() for _ in range(count)])
         try:
-            team.map("open", [(model,)] * count)
+            team.map("open", [(model, dtype)] * count)
             yield team
         finally:
             for actor in team.actors:

@@ -105,7 +105,7 @@ def _measure_losses(arm: Arm, dockets: Sequence[Docket]) -> None:
     ]
     chunks = [(texts[start : start + _CHUNK],) for start in range(0, len(texts), _CHUNK)]
     console.print(f"sweep: the perplexity of {len(texts):,} replies of {arm.name}")
-    with readers(seat.model.name, len(chunks)) as team:
+    with readers(seat.model.name, len(chunks), dtype=seat.model.dtype) as team:
         losses = dict(zip(distinct, chain(*team.map("losses", chunks)), strict=True))
     for docket, pairs in zip(left, said, strict=True):
         docket.stage.write_json(_LOSSES, {problem.id: losses[problem, reply] for problem, reply in pairs})

@@ -14,6 +14,7 @@ from moot.trainers.contrasts import agent_contrasts, pair_contrasts
 from moot.trainers.vectors import extract_vectors, separation
 from moot.trainers.vectors_settings import VectorSettings
 from support.debates import SUM
+from support.models import save_tiny_model
 
 
 @pytest.mark.parametrize("pooling", ["mean", "last"])
@@ -29,6 +30,19 @@ def test_a_loss_covers_the_reply_alone(tiny_model):
     model, _ = load_model(tiny_model)
     mean = model(torch.tensor([[1, 2, 3, 4]]), labels=torch.tensor([[-100, -100, 3, 4]])).loss.item()
     assert reply_losses(model, [([1, 2], [3, 4]), ([5] * 9, [])]) == pytest.approx([2 * mean, 0], rel=1e-5)
+
+
+@pytest.mark.parametrize(("kind", "options"), [("llama", {}), ("mistral", {"sliding_window": 4})])
+def test_replies_that_share_a_prompt_lose_what_each_would_alone(tmp_path, kind, options):
+    model, _ = load_model(save_tiny_model(tmp_path, kind, **options))
+    opening = list(range(1, 12))
+    texts = [([*opening, 20, 21], [3, 4, 5]), ([*opening, 22], [6]), (opening, [7, 8]), (opening, [])]
+
+    def alone(context, reply):
+        labels = torch.tensor([[-100] * len(context) + reply])
+        return reply and model(torch.tensor([context + reply]), labels=labels).loss.item() * len(reply)
+
+    assert reply_losses(model, texts) == pytest.approx([alone(*text) or 0 for text in texts], rel=1e-5)
 
 
 def test_a_vector_is_own_reply_minus_the_others_after_the_same_tag(ray_cluster, tiny_model, tmp_path):
