@@ -103,4 +103,5 @@ class Corpus:
         for pair in zip(question, author, strict=True):
             run.append(seen[pair])
             seen[pair] += 1
-        return cls(texts, extract([t.text for t in texts]), authors, author, question, np.array(run), fold)
+        features = extract([text.text for text in texts]).repeated()
+        return cls(texts, features, authors, author, question, np.array(run), fold)

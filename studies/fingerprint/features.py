@@ -61,10 +61,17 @@ class Features:
         found.data *= (self.keys[place] == keys)[found.indices]
         return found
 
+    def repeated(self) -> "Features":
+        """Without the keys of one text alone. They are most keys, and no classifier would keep them."""
+        kept = np.flatnonzero(np.bincount(self.present.indices) > 1)
+        return Features(self.keys[kept], self.present[:, kept])
+
     def by_group(self, group: Array) -> sparse.csr_array:
         """Groups of texts by keys, with a 1 where any text of the group has the key."""
         members = sparse.csr_array((np.ones(len(group), np.float32), (group, np.arange(len(group)))))
-        return sparse.csr_array((members @ self.present).astype(bool), dtype=np.float32)
+        groups = sparse.csr_array(members @ self.present)
+        groups.data[:] = 1
+        return groups
 
 
 def extract(texts: Sequence[str]) -> Features:
