@@ -119,6 +119,26 @@ async def test_no_reply_has_the_wrong_steering_while_a_replica_dies_and_a_vector
     assert set(outcomes) == {(1, True), (-1, True)}
 
 
+async def test_a_backlog_adds_a_replica_and_fails_no_request(tmp_path):
+    settings = ["serve.replicas={min=1,max=2}", "serve.debate=false", "model.concurrency=2"]
+    with serving(tmp_path, "transformers", *settings) as server:
+        async with server.client() as client, asyncio.timeout(180):
+
+            def replicas():
+                return sum(map(_is_replica, server.family()))
+
+            async def load():
+                texts = set()
+                while replicas() == 1:
+                    texts.add((await ask(client)).choices[0].message.content)
+                return texts
+
+            assert replicas() == 1
+            texts = await asyncio.gather(*(load() for _ in range(6)))
+            assert replicas() == 2
+    assert len(set.union(*texts)) == 1
+
+
 def test_a_busy_port_is_bad_input(tiny_model):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
