@@ -45,7 +45,9 @@ class _Worker:
 
 
 @contextmanager
-def readers(model: str, useful: int = 1, workers: int | None = None, dtype: str = "auto") -> Iterator[Readers]:
+def readers(
+    model: str, useful: int = 1, workers: int | None = None, dtype: str = "auto"
+) -> Iterator[Readers]:
     """`workers` copies, or else one for each GPU or node, up to the `useful` number."""
     with ray_session():
         import ray

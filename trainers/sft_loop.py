@@ -5,6 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import torch
 import torch.distributed as dist
 import torch.nn.functional as F
@@ -52,7 +55,7 @@ def _summed_loss(model: Any, labels: torch.Tensor, **inputs: Any) -> torch.Tenso
 
 
 @torch.no_grad()
-def _validation_loss(model: Any, rows: list[Row]) -> float:
+def _validation_loss(model: Any, rows: Dataset) -> float:
     """The mean loss of a token. Under ZeRO-3 all workers must make equally many passes, needed or not."""
     workers, device = dist.get_world_size(), "cuda" if dist.get_backend() == "nccl" else "cpu"
     total = torch.zeros((), device=device)
@@ -62,7 +65,7 @@ def _validation_loss(model: Any, rows: list[Row]) -> float:
         total += _summed_loss(model, **row) * (index < len(rows))
     model.train()
     dist.all_reduce(total)
-    return float(total) / sum(len(row["labels"]) - row["labels"].count(MASKED) for row in rows)
+    return float(total) / sum(len(labels) - labels.count(MASKED) for labels in rows["labels"])
 
 
 def fit(
@@ -103,7 +106,7 @@ def fit(
         return TraceTrainer(
             student.model,
             config,
-            train_dataset=Dataset.from_list(rows).select(order[worker.start * settings.batch_size :]),
+            train_dataset=rows.select(order[worker.start * settings.batch_size :]),
             processing_class=student.tokenizer,
             optimizer_cls_and_kwargs=(torch.optim.AdamW, {"params": groups, "weight_decay": 0.0}),
         )
@@ -122,18 +125,22 @@ def fit(
 
     worker.train(student, Plan(steps, make_trainer, before_step, measure))
     worker.save_model(settings.lora, tags)
+    lengths = pc.call_function("list_value_length", [rows.data["input_ids"]]).to_numpy()
     return {
         "examples": len(rows),
         "rungs": dict(rungs),
-        "tokens": sum(len(rows[index]["input_ids"]) for index in order),
+        "tokens": int(lengths[order].sum()),
         "too_long": len(examples) - len(rows),
     }
 
 
-def _rows_that_fit(student: Student, examples: Sequence[Example], limit: int) -> tuple[list[Row], Counter]:
-    rows, rungs = [], Counter[str]()
+def _rows_that_fit(student: Student, examples: Sequence[Example], limit: int) -> tuple[Dataset, Counter]:
+    """Every worker holds all the rows, so a token is four bytes and not a Python integer."""
+    columns, rungs = {"input_ids": [], "labels": []}, Counter[str]()
     for example in examples:
         if len((row := encode(student.tokenizer, example))["input_ids"]) <= limit:
-            rows.append(row)
+            for name, ids in row.items():
+                columns[name].append(np.array(ids, np.int32))
             rungs[example.rung] += 1
-    return rows, rungs
+    table = pa.table({name: pa.array(rows, pa.large_list(pa.int32())) for name, rows in columns.items()})
+    return Dataset(table, fingerprint="examples"), rungs  # Without one, it would hash a copy of the table.
