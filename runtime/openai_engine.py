@@ -5,6 +5,7 @@ import json
 import random
 import re
 import time
+from functools import cache
 from itertools import count
 from typing import Any
 
@@ -25,6 +26,7 @@ _QUIRKS = {
     "no_schema": re.compile("response_format|json_schema", re.I),
 }
 _UNKNOWN_MODEL = re.compile(r"model_not_found|(invalid|unknown) model|model.*(not exist|not found)", re.I)
+_certificates = cache(httpx2.create_ssl_context)  # Loading them takes longer than a quick debate.
 
 
 class OpenAIEngine:
@@ -38,7 +40,7 @@ class OpenAIEngine:
             api_key=self._key or "none",
             max_retries=0,
             timeout=httpx2.Timeout(model.timeout, connect=10),
-            http_client=openai.DefaultAioHttpClient(),
+            http_client=openai.DefaultAioHttpClient(verify=_certificates()),
         )
 
     async def generate(self, request: Request, on_text: OnText | None = None) -> Reply:
