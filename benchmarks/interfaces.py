@@ -1,7 +1,6 @@
 """Every command and public function, small and at ten times the usual size.
 
-The debaters are simulated and the student is tiny, so what is timed is Moot's own work. The simulator does
-not stream, so `hold_debate` stands for `moot ask`.
+The debaters are simulated and the student is tiny, so what is timed is Moot's own work.
 """
 
 import asyncio
@@ -63,6 +62,7 @@ def commands(folder: Path, url: str, n: int) -> dict[str, list[Any]]:
         "run --dry-run": ["run", *own, "--dry-run"],
         **{stage: [stage, *own] for stage in ("debate", "sft", "grpo", "vectors", "eval", "sweep")},
         "run, when finished": ["run", *own],
+        "ask": ["ask", "What is 2+3?", f"--recipe={recipe}", f"--agents={3 * max(1, n // 1000)}"],
         "agree": ["agree", labels, recipe],
         "grade": ["grade", replies],
         "import": ["import", folder / "debates.jsonl", "--out", folder / "imported"],

@@ -35,11 +35,13 @@ async def serve(engines: int, slots: int, seconds: float, answers: int) -> None:
 
         async def answer(request: web.BaseRequest) -> web.Response:
             served["first"] = served["first"] or time.time()
-            await request.read()
+            streamed = b'"stream":true' in await request.read()
             if seconds:
                 async with room:
                     await asyncio.sleep(seconds)
             served["turns"], served["last"] = served["turns"] + 1, time.time()
+            if streamed:
+                return web.Response(body=b"data: %b\n\n" % next(bodies), content_type="text/event-stream")
             return web.Response(body=next(bodies), content_type="application/json")
 
         server = await asyncio.get_running_loop().create_server(
