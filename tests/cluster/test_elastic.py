@@ -12,7 +12,7 @@ import pytest
 
 from moot.runtime.exports import debates_of
 from support.debates import MOOT
-from support.nodes import Nodes
+from support.nodes import Nodes, until
 from support.server import Server, expression_in, solve
 
 DEMAND = """
@@ -37,14 +37,6 @@ def driver(nodes, run, *arguments):
             yield process
         finally:
             process.kill()
-
-
-def until(condition, seconds=180):
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.3)
-    return value
 
 
 def saved(run):

@@ -1,12 +1,11 @@
 import json
-import subprocess
-import sys
 
 import pytest
 
 from moot.agents.errors import InputError
 from moot.cluster.cli import main
 from moot.studies.replies import load_replies
+from support.commands import without_ray_or_torch
 from support.server import Server
 
 TABLE = (
@@ -17,14 +16,7 @@ TABLE = (
 
 def test_a_table_comes_back_graded_without_ray_or_torch(tmp_path):
     (tmp_path / "t.csv").write_text(TABLE)
-    code = (
-        "import sys; from moot.cluster.cli import main; "
-        "sys.exit(main(sys.argv[1:]) or 'ray' in sys.modules or 'torch' in sys.modules)"
-    )
-    done = subprocess.run(
-        [sys.executable, "-c", code, "grade", tmp_path / "t.csv"], capture_output=True, check=True
-    )
-    rows = list(map(json.loads, done.stdout.splitlines()))
+    rows = list(map(json.loads, without_ray_or_torch("grade", tmp_path / "t.csv").splitlines()))
     assert [(row["answer"], row["correct"]) for row in rows] == [
         ("7", True),
         (None, False),

@@ -2,13 +2,12 @@
 
 import json
 import re
-import subprocess
-import sys
 from itertools import count
 
 import pytest
 
 from moot.cluster.cli import main
+from support.commands import without_ray_or_torch
 from support.debates import ROOT, write_problems
 from support.server import Server, prompt_of, solve
 
@@ -103,10 +102,7 @@ def test_bad_input_is_named(gold, more, message, tmp_path, capsys, monkeypatch):
 
 
 def test_it_loads_neither_ray_nor_torch(tmp_path):
-    arguments = ["team", table(tmp_path / "t.jsonl", [[5, 6]] * 2)]
-    code = f"from moot.cluster.cli import main; import sys; code = main({arguments})"
-    check = "sys.exit(code or 'ray' in sys.modules or 'torch' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", f"{code}; {check}"], timeout=60).returncode == 0
+    assert "4 replies to 2 items" in without_ray_or_torch("team", table(tmp_path / "t.jsonl", [[5, 6]] * 2))
 
 
 @pytest.mark.skipif(not MMLU_PRO.exists(), reason="needs the public data")

@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 from collections import Counter
 from random import Random
 
@@ -18,6 +16,7 @@ from moot.studies.fingerprint.corpus import Corpus, Text, load_texts
 from moot.studies.fingerprint.features import extract
 from moot.studies.fingerprint.scoring import scorecard
 from moot.studies.fingerprint.study import study_fingerprints
+from support.commands import without_ray_or_torch
 from support.debates import ROOT
 from support.panels import save_run
 from support.styles import HABITS, styled, words, write_replies
@@ -141,12 +140,7 @@ def test_a_run_is_attributed_by_persona_without_ray_or_torch(tmp_path):
         turns = tuple(Turn(1, f"agent_{p}", "one", styled(p, random), None, persona=p) for p in HABITS)
         traces.append(Trace(Problem(str(n), f"Question {n}"), turns, None, None))
     save_run(tmp_path, traces)
-    code = (
-        "import sys; from moot.cluster.cli import main; "
-        "sys.exit(main(sys.argv[1:]) or 'ray' in sys.modules or 'torch' in sys.modules)"
-    )
-    command = [sys.executable, "-c", code, "fingerprint", str(tmp_path), "--by", "persona", "--json"]
-    found = json.loads(subprocess.run(command, capture_output=True, check=True, timeout=200).stdout)
+    found = json.loads(without_ray_or_torch("fingerprint", tmp_path, "--by", "persona", "--json"))
     assert (list(found["per_class"]), found["macro_f1"]) == (list(HABITS), 1)
     assert len(found["open_world"]["trials"]) == 4
 

@@ -43,8 +43,12 @@ async def play(script, problem=SUM, judges=(), sample=0, **debate):
             "judges": {name: {"model": name} for name in judges},
         }
     ).team()
+    return await play_team(team, script, problem, sample, lambda seat: seat.name)
+
+
+async def play_team(team, script, problem, sample, name_of):
     prompts = {}
-    engines = {seat.model.key: Scripted(seat.name, script, prompts) for seat in team.speakers}
+    engines = {seat.model.key: Scripted(name_of(seat), script, prompts) for seat in team.speakers}
     trace = await team.play(problem, engines, sample)
     return (await team.score(trace, engines) if team.settings.score else trace), prompts
 

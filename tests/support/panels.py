@@ -4,7 +4,7 @@ from moot.cluster.recipe_files import load_recipe
 from moot.runtime.run import Run
 from moot.runtime.shards import Shards
 
-from .debates import SUM, Scripted
+from .debates import SUM, play_team
 
 MODELS = {
     "agent_1": "Qwen/Qwen2.5-7B-Instruct",
@@ -27,13 +27,8 @@ def mixed_team(recipe=None, changes=None, **debate):
 
 async def hold(team, script, problem=SUM, sample=0):
     """One debate and its prompts. Any model but the panel's is scripted under its own name."""
-    seats, prompts = {model: seat for seat, model in MODELS.items()}, {}
-    engines = {
-        seat.model.key: Scripted(seats.get(seat.model.name, seat.model.name), script, prompts)
-        for seat in team.speakers
-    }
-    trace = await team.play(problem, engines, sample)
-    return (await team.score(trace, engines) if team.settings.score else trace), prompts
+    seats = {model: seat for seat, model in MODELS.items()}
+    return await play_team(team, script, problem, sample, lambda s: seats.get(s.model.name, s.model.name))
 
 
 def save_run(path, traces, identity=None):

@@ -4,7 +4,6 @@ Half of the debates answer 1 and half answer 2, so SFT leaves the verdict to cha
 """
 
 import os
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from ipaddress import ip_address
@@ -27,6 +26,7 @@ from moot.trainers.schedules import token_limit
 from moot.trainers.settings import GrpoLora, GrpoSettings, Ladder, Lora, SftSettings, TrainSettings
 from moot.trainers.sft import train_sft
 from support.models import save_tiny_model
+from support.nodes import until
 from support.server import Server, prompt_of
 
 SFT = SftSettings(
@@ -64,13 +64,6 @@ def training_workers():
         with suppress(psutil.Error):
             found += [process] if "RayTrainWorker" in " ".join(process.cmdline()) else []
     return found
-
-
-def wait_until(condition, seconds):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def sample(stage, problems):
@@ -123,7 +116,7 @@ def grpo(sft, tmp_path_factory, debate):
     with Server(judge) as server, ThreadPoolExecutor() as pool:
         judges = load_recipe({"model": {"name": "m", "url": server.url}, "judges": {"judge": {}}}).team()
         run = pool.submit(train_grpo, problems, f"{sft[0]}/model", GRPO, train, stage, set(), 0, judges)
-        wait_until(lambda: run.done() or len(read_curves(stage)) >= 3, 300)
+        until(lambda: run.done() or len(read_curves(stage)) >= 3, 300, every=0.05)
         assert not run.done(), run.result()
         workers = training_workers()
         addresses = [c.laddr.ip for w in workers for c in w.net_connections() if c.status == "LISTEN"]
@@ -210,8 +203,8 @@ def test_a_workers_refusal_is_bad_input_and_frees_the_cluster(ray_cluster, tmp_p
 
     with pytest.raises(InputError, match="run `moot sft` on it first"):
         train_grpo([debate().problem], base, GrpoSettings(), TrainSettings(), begun(tmp_path), set(), seed=0)
-    wait_until(lambda: not training_workers(), 30)
-    wait_until(lambda: ray.available_resources().get("CPU") == ray.cluster_resources()["CPU"], 30)
+    until(lambda: not training_workers(), 30)
+    until(lambda: ray.available_resources().get("CPU") == ray.cluster_resources()["CPU"], 30)
     assert capfd.readouterr().out == ""
 
 
