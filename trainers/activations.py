@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
-from os.path import commonprefix
 from typing import Any, Literal
 
 import torch
@@ -41,9 +40,8 @@ def reply_losses(model: Any, texts: Sequence[Encoded]) -> list[float]:
     """The negative log probability of each whole reply."""
     losses = [0.0] * len(texts)
     for batch, tokens_BT in _batches(model, texts, tokens=2048):
-        contexts = [texts[index][0][:-1] for index in batch]
-        first = min(map(len, contexts))
-        logits_BTV = _logits_from(model, tokens_BT, first, shared=len(commonprefix(contexts)))
+        first = min(len(texts[index][0]) for index in batch) - 1
+        logits_BTV = _logits_from(model, tokens_BT, first)
         for row, index in enumerate(batch):
             context, reply = map(len, texts[index])
             logits_TV = logits_BTV[row, context - 1 - first :][:reply].float()
@@ -51,8 +49,9 @@ def reply_losses(model: Any, texts: Sequence[Encoded]) -> list[float]:
     return losses
 
 
-def _logits_from(model: Any, tokens_BT: Tensor, first: int, shared: int) -> Tensor:
-    """From position `first` on. The `shared` tokens that open every row, a persona's prompt, are read once."""
+def _logits_from(model: Any, tokens_BT: Tensor, first: int) -> Tensor:
+    """From position `first` on. The tokens that open every row, such as a persona's, are read once."""
+    shared = int((tokens_BT == tokens_BT[0])[:, :first].all(0).cumprod(0).sum())
     wanted = tokens_BT.shape[1] - first
     if not shared or unsupported(model.config.get_text_config()):
         return model(input_ids=tokens_BT, logits_to_keep=wanted, use_cache=False).logits
