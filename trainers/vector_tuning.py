@@ -14,6 +14,8 @@ from .activations import Encoded
 _BATCH = 2
 _FIRST_STEP = 0.3
 """How far the first step moves a vector, as a share of its length."""
+_OPENING = 4
+"""A model picks its voice in these first tokens, which a mean over a long reply would drown."""
 
 
 def tune(
@@ -28,13 +30,17 @@ def tune(
         optimizer.zero_grad()
         for strength, wanted in texts.items():
             batch = [wanted[(step * _BATCH + offset) % len(wanted)] for offset in range(_BATCH)]
-            _steered_loss(model, layer, strength * vector_D, batch).backward()
+            losses = _steered_losses(model, layer, strength * vector_D, batch)
+            opening = torch.cat([loss[:_OPENING] for loss in losses]).mean()
+            # The texts for a negative strength keep the agent's tag, so their opening is not the aim.
+            (torch.cat(losses).mean() + (strength > 0) * opening).backward()
         optimizer.step()
         decay.step()
     return vector_D.detach().cpu()
 
 
-def _steered_loss(model: Any, layer: int, vector_D: Tensor, batch: Sequence[Encoded]) -> Tensor:
+def _steered_losses(model: Any, layer: int, vector_D: Tensor, batch: Sequence[Encoded]) -> tuple[Tensor, ...]:
+    """For each reply, the loss of each token."""
     tokens_BT = pad_sequence([torch.tensor(prompt + reply) for prompt, reply in batch], batch_first=True)
     # As in serving, steering starts at the prompt's last token: each steered position predicts the reply.
     steered_BT = torch.zeros_like(tokens_BT[:, 1:], dtype=torch.bool)
@@ -48,4 +54,5 @@ def _steered_loss(model: Any, layer: int, vector_D: Tensor, batch: Sequence[Enco
 
     with decoder_layers(model)[layer].register_forward_hook(add):
         logits_BTV = model(input_ids=tokens_BT[:, :-1], use_cache=False).logits
-    return cross_entropy(logits_BTV[steered_BT].float(), tokens_BT[:, 1:][steered_BT])
+    losses = cross_entropy(logits_BTV[steered_BT].float(), tokens_BT[:, 1:][steered_BT], reduction="none")
+    return losses.split([len(reply) for _, reply in batch])

@@ -11,6 +11,7 @@ from moot.runtime.transformers_engine import load_model
 from moot.runtime.vector_files import load_vectors
 from moot.trainers.activations import read_replies, reply_losses
 from moot.trainers.contrasts import agent_contrasts, pair_contrasts
+from moot.trainers.vector_tuning import tune
 from moot.trainers.vectors import extract_vectors, separation
 from moot.trainers.vectors_settings import VectorSettings
 from support.debates import SUM
@@ -43,6 +44,15 @@ def test_replies_that_share_a_prompt_lose_what_each_would_alone(tmp_path, kind, 
         return reply and model(torch.tensor([context + reply]), labels=labels).loss.item() * len(reply)
 
     assert reply_losses(model, texts) == pytest.approx([alone(*text) or 0 for text in texts], rel=1e-5)
+
+
+def test_tuning_wins_the_first_token_however_long_the_reply(tmp_path):
+    model, _ = load_model(save_tiny_model(tmp_path, initializer_range=0.2))
+    torch.manual_seed(0)
+    texts = [([1, 2, 3], [9, 9, 9, 9, *torch.randint(200, (300,)).tolist()]) for _ in range(4)]
+    vector = tune(model, 1, 5 * torch.randn(64), {1: texts}, steps=16)
+    with model.model.layers[1].register_forward_hook(lambda _layer, _inputs, hidden: hidden + vector):
+        assert model(torch.tensor([[1, 2, 3]])).logits[0, -1].argmax() == 9
 
 
 def test_a_vector_is_own_reply_minus_the_others_after_the_same_tag(ray_cluster, tiny_model, tmp_path):
