@@ -16,8 +16,8 @@ from ..runtime.folder import Stage
 from ..runtime.run import FORMAT, Run
 from ..runtime.shards import Shards
 from ..runtime.team import Team
-from ..studies.evaluation import in_debate, methods_of
-from ..studies.methods import TRAINED, trained_team, untrained_team
+from ..studies.evaluation import in_debate, methods_of, team_of
+from ..studies.methods import TRAINED
 from .pipeline import Pipeline
 from .recipe import STAGES, Recipe, StageName
 
@@ -91,12 +91,8 @@ def _examinations(pipeline: Pipeline) -> Iterator[tuple[str, Team | None, Sequen
     for exam in pipeline.syllabus.exams():
         team = pipeline.syllabus.exam_team(exam)
         for method in methods:
-            if method in TRAINED:
-                model = settings.models.get(method) or team.agents[0].model.embedded(method)  # pyright: ignore[reportArgumentType]
-                own = trained_team(team, model, settings.trained)
-            else:
-                free = "debate" in methods and in_debate(method, team)
-                own = None if free else untrained_team(method, team)
+            free = "debate" in methods and in_debate(method, team)
+            own = None if free else team_of(method, team, settings, folder=method)
             yield f"eval of {method} on {exam.name}", own, exam.problems
 
 

@@ -52,15 +52,19 @@ def evaluate(
     return rows
 
 
+def team_of(method: str, team: Team, settings: EvalSettings, folder: str) -> Team:
+    """A trained method's model is the one in `folder`, unless the settings name another."""
+    if method not in TRAINED:
+        return untrained_team(method, team)
+    model = settings.models.get(method) or team.agents[0].model.embedded(folder)  # pyright: ignore[reportArgumentType]
+    return trained_team(team, model, settings.trained)
+
+
 def _docket(run: Run, team: Team, exam: Exam, method: str, settings: EvalSettings) -> Docket:
     inputs: Row = {"task": exam.task.identity()}
-    if method not in TRAINED:
-        team = untrained_team(method, team)
-    elif given := settings.models.get(method):  # pyright: ignore[reportArgumentType]
-        team = trained_team(team, given, settings.trained)
-    else:
-        trained = run.finished(TRAINED[method])
-        team = trained_team(team, team.agents[0].model.embedded(f"{trained}/model"), settings.trained)
+    trained = run.finished(TRAINED[method]) if method in TRAINED.keys() - settings.models.keys() else None
+    team = team_of(method, team, settings, f"{trained}/model")
+    if trained:
         # The model is known by the training that made it, so that the run folder can move.
         inputs |= {
             "agents": {"sampling": team.agents[0].sampling.identity()},
