@@ -1,4 +1,4 @@
-"""The commands that read a run, at the usual size and ten times that. See docs/speed.md."""
+"""The commands that read a run, on a large one. See docs/speed.md."""
 
 import json
 import subprocess
@@ -53,7 +53,7 @@ def measure(*arguments: str) -> dict[str, float]:
     return {"seconds": round(time.monotonic() - started, 1), "peak_mb": round(int(peak) / 1e3)}
 
 
-def main(sizes: tuple[int, ...] = (10_000, 100_000)) -> None:
+def main(sizes: tuple[int, ...] = (100_000,)) -> None:
     print(json.dumps({"command": "--help", **measure("--help")}))
     for debates in sizes:
         with tempfile.TemporaryDirectory() as folder:
