@@ -12,6 +12,11 @@ class InputError(MootError):
     """The user must change something before a retry can help. The command exits with 2."""
 
 
+def last_line(error: object) -> str:
+    """The cause, from an error whose text is another process's traceback, to quote inside a sentence."""
+    return str(error).strip().rpartition("\n")[2].rstrip(".")
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """A sentence that points from a misspelt word to the ones that exist."""
     names = sorted(known)

@@ -10,7 +10,7 @@ from typing import Any
 import ray
 from ray.exceptions import RayError
 
-from ..agents.errors import MootError
+from ..agents.errors import MootError, last_line
 from .actors import result
 from .model_settings import PoolSettings
 from .progress import console
@@ -126,15 +126,14 @@ class ActorPool(Pool):
         except RayError as error:
             self._failed_starts += not (member.ready or member.retiring)
             if self._failed_starts == 3:
-                raise shortage(error) or self._stillborn(error) from None
+                raise shortage(error) or self._failure_to_start(error) from None
         ray.kill(member.handle)
         self.members.remove(member)
 
-    def _stillborn(self, error: RayError) -> MootError:
+    def _failure_to_start(self, error: RayError) -> MootError:
         # Ray cannot tell the system's kill for want of memory from any other sudden end.
         sudden = "SYSTEM_ERROR" in str(error)
-        last_words = str(error).strip().rpartition("\n")[2].rstrip(".")
-        cause = f", likely for want of memory: {LESS_MEMORY}" if sudden else f": {last_words:.300}"
+        cause = f", likely for want of memory: {LESS_MEMORY}" if sudden else f": {last_line(error):.300}"
         return MootError(f"{self.name} died three times while starting{cause}.")
 
     async def _retire(self) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 
 import ray
 
-from ..agents.errors import MootError
+from ..agents.errors import MootError, last_line
 from ..runtime.shortages import shortage
 from .curves import Row
 from .job import Job
@@ -54,7 +54,7 @@ class Supervisor:
             _trainer(job, work, resources, environment, scratch).fit()
         except Exception as error:
             causes = getattr(error, "worker_failures", {}).values()
-            reason = str(next(iter(causes), error)).strip().rpartition("\n")[2].rstrip(".")
+            reason = last_line(next(iter(causes), error))
             job.stage.write("error.txt", str(error).encode())
             advice = f"see {job.stage}/error.txt, and run the command again to resume"
             failure = MootError(f"{job.name} failed ({reason:.200}): {advice}.")
