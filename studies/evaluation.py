@@ -52,7 +52,7 @@ def evaluate(
     return rows
 
 
-def team_of(method: str, team: Team, settings: EvalSettings, folder: str) -> Team:
+def team_of(method: str, team: Team, settings: EvalSettings, folder: str = "") -> Team:
     """A trained method's model is the one in `folder`, unless the settings name another."""
     if method not in TRAINED:
         return untrained_team(method, team)
@@ -62,9 +62,11 @@ def team_of(method: str, team: Team, settings: EvalSettings, folder: str) -> Tea
 
 def _docket(run: Run, team: Team, exam: Exam, method: str, settings: EvalSettings) -> Docket:
     inputs: Row = {"task": exam.task.identity()}
-    trained = run.finished(TRAINED[method]) if method in TRAINED.keys() - settings.models.keys() else None
-    team = team_of(method, team, settings, f"{trained}/model")
-    if trained:
+    if method not in TRAINED or method in settings.models:
+        team = team_of(method, team, settings)
+    else:
+        trained = run.finished(TRAINED[method])
+        team = team_of(method, team, settings, f"{trained}/model")
         # The model is known by the training that made it, so that the run folder can move.
         inputs |= {
             "agents": {"sampling": team.agents[0].sampling.identity()},
