@@ -129,4 +129,4 @@ def test_a_protocol_and_a_reward_come_from_a_file_beside_the_recipe(reader, own)
 
 def test_pandas_and_transformers_open_the_results(reader, own):
     accuracy, _, reply = reader.python("pandas").partition("\n")
-    assert accuracy == "1.0" and "<|" in reply
+    assert accuracy == "1.0" and reply.startswith("<|")

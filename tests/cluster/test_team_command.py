@@ -102,7 +102,8 @@ def test_bad_input_is_named(gold, more, message, tmp_path, capsys, monkeypatch):
 
 
 def test_it_loads_neither_ray_nor_torch(tmp_path):
-    assert "4 replies to 2 items" in without_ray_or_torch("team", table(tmp_path / "t.jsonl", [[5, 6]] * 2))
+    path = table(tmp_path / "t.jsonl", [[5, 6]] * 2)
+    assert "4 replies to 2 items" in without_ray_or_torch("team", path, timeout=60)
 
 
 @pytest.mark.skipif(not MMLU_PRO.exists(), reason="needs the public data")

@@ -19,6 +19,6 @@ def moot(command, server, out, *flags, **settings):
     )
 
 
-def without_ray_or_torch(*arguments):
+def without_ray_or_torch(*arguments, timeout=200):
     """What a command prints. It fails if the command loads either."""
-    return subprocess.check_output([sys.executable, "-c", LIGHT, *arguments], text=True, timeout=200)
+    return subprocess.check_output([sys.executable, "-c", LIGHT, *arguments], text=True, timeout=timeout)
