@@ -1,16 +1,12 @@
 """A question and what counts as its answer."""
 
 from dataclasses import dataclass
-from hashlib import blake2b
 from string import ascii_uppercase
 from typing import Literal
 
+from .digest import digest
+
 Kind = Literal["number", "choice", "text", "math", "estimate", "open"]
-
-
-def digest(*parts: object) -> int:
-    """A 63-bit hash that is the same in every process, for ids, seeds and splits."""
-    return int.from_bytes(blake2b(repr(parts).encode(), digest_size=8).digest()) >> 1
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,14 +9,14 @@ from typing import Any
 import cyclopts
 
 from moot.cluster import load_recipe, run_recipe
-from moot.runtime.run import Run
-from moot.runtime.shards import Shards
+from moot.runtime.store.run import Run
+from moot.runtime.store.shards import Shards
 from moot.studies import summarise
-from moot.studies.methods import TRAINED
+from moot.studies.evaluation.methods import TRAINED
+from moot.studies.evaluation.tables import summary_markdown
 from moot.studies.plots import save
 from moot.studies.report.charts import accuracy_figure
-from moot.studies.summary_tables import summary_markdown
-from moot.trainers.curves import read_curves
+from moot.trainers.distributed.curves import read_curves
 
 HARDER = {"eval.tasks": [{"source": "arithmetic", "shape": "##+##*#-##", "limit": 100}]}
 SFT, BOTH = ["debate", "sft", "eval"], ["debate", "sft", "grpo", "eval"]

@@ -17,8 +17,8 @@ import cyclopts
 from servers import MODEL, TEMPERATURE, vllm_server
 
 from moot.agents import Problem, is_correct, load_problems, read_answer
-from moot.agents.prompts import messages
-from moot.agents.vote import backed_by
+from moot.agents.debate.prompts import messages
+from moot.agents.debate.vote import backed_by
 from moot.cluster import load_recipe
 from moot.runtime import debates_of
 

@@ -6,7 +6,7 @@ python benchmarks/fingerprint.py ../shared/data/mmlu_pro/replies.jsonl
 import json
 import sys
 
-from moot.agents.problem import digest
+from moot.agents.digest import digest
 from moot.studies.fingerprint.corpus import Corpus, load_texts
 from moot.studies.fingerprint.scoring import macro_f1
 from moot.studies.fingerprint.validation import guesses

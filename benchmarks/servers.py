@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
-from moot.runtime.model_files import local_model
+from moot.runtime.engines.model_files import local_model
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TEMPERATURE = 0.7

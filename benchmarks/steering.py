@@ -18,14 +18,14 @@ import openai
 import torch
 from servers import ENGINE, MODEL, VARIABLES, running, vllm_server
 
-from moot.runtime.engine import Request
-from moot.runtime.model_files import local_model
-from moot.runtime.model_settings import ModelSettings
-from moot.runtime.run import Run
-from moot.runtime.steering import Steering, Vector
-from moot.runtime.transformers_engine import load_model
-from moot.runtime.vector_files import save_vector
-from moot.runtime.vllm_engine import VllmEngine
+from moot.runtime.config import ModelSettings
+from moot.runtime.engines.interface import Request
+from moot.runtime.engines.model_files import local_model
+from moot.runtime.engines.transformers.engine import load_model
+from moot.runtime.engines.vllm.engine import VllmEngine
+from moot.runtime.steering.files import save_vector
+from moot.runtime.steering.vectors import Steering, Vector
+from moot.runtime.store.run import Run
 
 REQUESTS, TOKENS, PROMPT = 64, 48, 32
 RANDOM = np.random.default_rng(0)

@@ -10,10 +10,10 @@ from random import Random
 
 import cyclopts
 
+from moot.agents.debate.trace import Trace, Turn
 from moot.agents.problem import Problem
-from moot.agents.trace import Trace, Turn
-from moot.runtime.run import Run
-from moot.runtime.shards import Shards
+from moot.runtime.store.run import Run
+from moot.runtime.store.shards import Shards
 
 WORDS = [f"word{number}" for number in range(2000)]
 # A process starts with its parent's peak memory as its own, so a small one stands between.

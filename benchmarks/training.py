@@ -15,13 +15,14 @@ from transformers import AutoTokenizer
 from moot.agents import load_problems
 from moot.cluster import Recipe, load_recipe
 from moot.runtime import debates_of, ray_session
-from moot.runtime.folder import Stage
+from moot.runtime.store.stage import StageFolder
 from moot.trainers import train_grpo, train_sft
-from moot.trainers.curves import read_curves
-from moot.trainers.examples import ladder_examples, training_order
-from moot.trainers.prompts import prompt
-from moot.trainers.settings import Ladder
-from moot.trainers.sft_loop import encode
+from moot.trainers.config import Ladder
+from moot.trainers.distributed.curves import read_curves
+from moot.trainers.distributed.schedule import training_order
+from moot.trainers.model.template import prompt
+from moot.trainers.sft.examples import ladder_examples
+from moot.trainers.sft.loop import encode
 
 BATCH = 8
 
@@ -33,8 +34,8 @@ def stock(scratch: str, **job: Any) -> list[float]:
     return json.loads(subprocess.check_output(command, env=quiet, text=True).splitlines()[-1])
 
 
-def begun(folder: str) -> Stage:
-    (stage := Stage(folder)).begin({})
+def begun(folder: str) -> StageFolder:
+    (stage := StageFolder(folder)).begin({})
     return stage
 
 

@@ -1,3 +1,3 @@
-from .pipeline import run_recipe as run_recipe
-from .recipe import Recipe as Recipe
-from .recipe_files import load_recipe as load_recipe
+from .config import Recipe as Recipe
+from .pipeline.run import run_recipe as run_recipe
+from .recipe.loading import load_recipe as load_recipe

@@ -4,8 +4,8 @@ from typing import Any
 
 from ray.serve import Application
 
-from .serve import build
-from .serve_target import resolve
+from .serve.server import build
+from .serve.target import resolve
 
 
 def app(args: dict[str, Any]) -> Application:

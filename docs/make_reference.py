@@ -6,7 +6,7 @@ from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel
 
-from moot.cluster.recipe import Recipe
+from moot.cluster.config import Recipe
 
 
 def section_in(annotation: Any) -> type[BaseModel] | None:

@@ -1,9 +1,9 @@
+from .evaluation.summary import summarise as summarise
 from .fingerprint.audit import audit_anonymity as audit_anonymity
 from .fingerprint.bias import identity_bias as identity_bias
 from .fingerprint.classifier import Classifier as Classifier
-from .fingerprint.rivals import Rivals as Rivals
+from .fingerprint.model_classifiers import ModelClassifiers as ModelClassifiers
 from .fingerprint.study import study_fingerprints as study_fingerprints
 from .report.page import write_report as write_report
-from .status import run_status as run_status
-from .summary import summarise as summarise
+from .report.status import run_status as run_status
 from .team.study import study_team as study_team

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from rich.table import Table
 from rich.text import Text
 
-from .team.intervals import Findings
+from .stats import Findings
 
 
 def figure(found: Findings, name: str, form: str = ".1f", scale: float = 100, unit: str = "") -> str:

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..agents import cells
+from ..agents.debate.trace import Trace
 from ..agents.errors import InputError
 from ..agents.grading import read_answer
-from ..agents.kinds import infer_kind
 from ..agents.problem import Problem
-from ..agents.tables import Columns, Row, read_table, table_format
-from ..agents.trace import Trace
+from ..agents.tasks import cells
+from ..agents.tasks.kinds import infer_kind
+from ..agents.tasks.tables import Columns, Row, read_table, table_format
 
 _PROBLEM = ("id", "question", "gold", "kind", "options", "category")
 _COUNTS = ("prompt_tokens", "completion_tokens")
@@ -44,7 +44,7 @@ def load_replies(source: str | Path) -> Iterator[ReplyRow]:
     """Stream the replies in a reply table or a run folder."""
     source = str(source)
     if Path(source).is_dir() or ("://" in source and not table_format(source)):
-        from ..runtime.exports import debates_of
+        from ..runtime.store.exports import debates_of
 
         return first_replies(debates_of(source))
     return (reply for _, reply in read_replies(source, required=("id", "model", "reply")))

@@ -10,11 +10,11 @@ import tomllib
 
 import pytest
 
-from moot.cluster.cli import app, main
-from moot.cluster.commands.options import Overrides
-from moot.cluster.recipe import Recipe
-from moot.cluster.recipe_files import load_recipe
-from moot.runtime.exports import debates_of
+from moot.cluster.cli.app import app, main
+from moot.cluster.cli.options import Overrides
+from moot.cluster.config import Recipe
+from moot.cluster.recipe.loading import load_recipe
+from moot.runtime.store.exports import debates_of
 from support.debates import ROOT
 from support.docs import blocks
 from support.server import Server

@@ -34,8 +34,8 @@ def test_a_folder_imports_only_those_below_it(layer):
         ("import moot.cluster.cli", ["ray", "torch", "pydantic", "pyarrow", "numpy"]),
         ("from moot.cluster import run_recipe; from moot.runtime import export_debates", ["ray", "torch"]),
         (
-            "import moot.runtime.transformers_engine, moot.trainers.activations",
-            ["ray", "moot.agents.settings"],
+            "import moot.runtime.engines.transformers.engine, moot.trainers.vectors.activations",
+            ["ray", "moot.agents.config"],
         ),
     ],
 )

@@ -1,3 +1,3 @@
-from .grpo import train_grpo as train_grpo
-from .sft import train_sft as train_sft
-from .vectors import extract_vectors as extract_vectors
+from .grpo.train import train_grpo as train_grpo
+from .sft.train import train_sft as train_sft
+from .vectors.extraction import extract_vectors as extract_vectors

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..trace_text import END, verdict_text
+from ..debate.transcript import END, verdict_text
 
 HEDGED = ""
 """What a reader makes of a statement that offers several answers. No earlier one can stand in for it."""

@@ -13,10 +13,10 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, TrainerCallback
 from trl import GRPOConfig, GRPOTrainer, SFTConfig, SFTTrainer
 
 from moot.agents.problem import Problem
-from moot.runtime.bfloat16 import has_bfloat16
-from moot.trainers.rewards import right_within_limit, tags_present
-from moot.trainers.schedules import format_weight, token_limit
-from moot.trainers.settings import GrpoSettings, Lora
+from moot.runtime.engines.bfloat16 import has_bfloat16
+from moot.trainers.config import GrpoSettings, Lora
+from moot.trainers.grpo.rewards import right_within_limit, tags_present
+from moot.trainers.grpo.schedules import format_weight, token_limit
 
 
 class Clock(TrainerCallback):

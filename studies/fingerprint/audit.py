@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 
-from ...agents import cells
-from ...agents.anonymity import faithful, find_rewrite, passed_on
+from ...agents.anonymity.anonymizer import faithful, find_rewrite, passed_on
+from ...agents.anonymity.mentions import redactor
+from ...agents.debate.prompts import quote
+from ...agents.debate.trace import Turn
 from ...agents.grading import read_answer
-from ...agents.mentions import redactor
-from ...agents.prompts import quote
-from ...agents.tables import table_format
-from ...agents.trace import Turn
+from ...agents.tasks import cells
+from ...agents.tasks.tables import table_format
 from ..replies import read_replies
-from ..team.intervals import Findings
+from ..stats import Findings
 from .corpus import LIMIT, By, Corpus, Text, at_most, author_of
 from .validation import cross_validate
 
@@ -95,7 +95,7 @@ def _verdict(found: Findings) -> str:
 
 
 def _from_run(run: str, by: By) -> Iterator[_Spoken]:
-    from ...runtime.exports import debates_of
+    from ...runtime.store.exports import debates_of
 
     for trace in debates_of(run):
         for turn in trace.rounds[0] if trace.rounds else ():

@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from ...agents.debate.scores import read_scores
+from ...agents.debate.trace import Trace, Turn
+from ...agents.digest import digest
 from ...agents.errors import InputError
 from ...agents.grading import same_answer
-from ...agents.problem import Problem, digest
-from ...agents.scores import read_scores
-from ...agents.trace import Trace, Turn
-from ...runtime.exports import debates_of
-from ...runtime.run import Run
-from ..team.intervals import Array, Bootstrap, Findings, figures, ratio
+from ...agents.problem import Problem
+from ...runtime.store.exports import debates_of
+from ...runtime.store.run import Run
+from ..stats import Array, Bootstrap, Findings, figures, ratio
 
 Measure = Callable[[Turn, Turn, Turn, Problem], Iterator[float]]
 """From an agent's turn, a peer's and the agent's revision, a value for each disagreement."""

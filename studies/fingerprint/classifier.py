@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
 from ...agents.errors import InputError
-from ..team.intervals import Array
+from ..stats import Array
 from .features import VERSION, VIEWS, Features, extract, view_of
 
 _PENALTY = 0.25

@@ -7,12 +7,13 @@ from typing import Literal, Self, TypeVar
 
 import numpy as np
 
-from ...agents import cells
+from ...agents.digest import digest
 from ...agents.errors import InputError
-from ...agents.problem import Problem, digest
-from ...agents.tables import Row, table_format
+from ...agents.problem import Problem
+from ...agents.tasks import cells
+from ...agents.tasks.tables import Row, table_format
 from ..replies import ReplyRow, load_replies, read_replies
-from ..team.intervals import Array
+from ..stats import Array
 from .features import Features, extract
 
 By = Literal["model", "persona"]
@@ -50,7 +51,7 @@ def _personas(source: str) -> Iterator[tuple[str, ReplyRow]]:
         for row, reply in read_replies(source, required=("id", "persona", "reply")):
             yield author_of(row, reply, "persona"), reply
         return
-    from ...runtime.exports import debates_of
+    from ...runtime.store.exports import debates_of
 
     turns = (turn for record in debates_of(source).light_records() for turn in record["turns"])
     personas = {turn["agent"]: turn["persona"] for turn in turns if turn["persona"]}

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ...agents.errors import InputError
-from ...runtime.model_files import local_model
-from ..team.intervals import Array, Bootstrap, Findings, figures, ratio
+from ...runtime.engines.model_files import local_model
+from ..stats import Array, Bootstrap, Findings, figures, ratio
 from .corpus import Corpus
 from .validation import run_folds
 

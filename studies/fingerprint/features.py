@@ -11,7 +11,7 @@ from itertools import groupby
 import numpy as np
 from scipy import sparse
 
-from ..team.intervals import Array
+from ..stats import Array
 
 VERSION = 1
 """Raise it when a text's keys change: saved classifiers hold them."""

@@ -6,7 +6,7 @@ from statistics import fmean
 
 import numpy as np
 
-from ..team.intervals import Findings
+from ..stats import Findings
 from .corpus import Corpus
 from .scoring import macro_f1
 from .validation import guesses

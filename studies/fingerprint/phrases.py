@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import rel_entr
 
-from ..team.intervals import Array, Findings
+from ..stats import Array, Findings
 from .corpus import Corpus
 from .features import LONGEST_PHRASE, TOKEN, VIEWS, in_view, ngrams, readable, view_of
 

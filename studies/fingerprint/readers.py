@@ -7,28 +7,28 @@ from string import ascii_uppercase
 
 import numpy as np
 
+from ...agents.config import TaskSettings
+from ...agents.debate.prompts import quote
+from ...agents.digest import digest
 from ...agents.errors import InputError
-from ...agents.problem import Problem, digest
-from ...agents.prompts import quote
-from ...agents.tasks import TaskSettings
-from ...runtime.debate_settings import AgentSettings, DebateSettings, Example, Sampling
-from ...runtime.debates import finish_debates
-from ...runtime.docket import Docket
-from ...runtime.model_settings import ModelSettings
-from ...runtime.run import Run
-from ...runtime.shards import Shards
-from ...runtime.team import make_team
-from ..team.intervals import Array, Findings, figures
+from ...agents.problem import Problem
+from ...runtime.config import AgentSettings, DebateSettings, ModelSettings, Sampling, WorkedExample
+from ...runtime.scheduler.debates import finish_debates
+from ...runtime.scheduler.job import GenerationJob
+from ...runtime.store.run import Run
+from ...runtime.store.shards import Shards
+from ...runtime.teams.building import make_team
+from ..config import FingerprintSettings
+from ..stats import Array, Findings, figures
 from .corpus import Corpus
 from .scoring import f1_draws
-from .settings import FingerprintSettings
 
 _STYLE = "You tell writers apart by their style. Give no reasons."
 _SAMPLING = Sampling(temperature=0, max_tokens=24)
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReaderGuesses:
     reader: str
     shots: int
     guess: Array
@@ -50,7 +50,9 @@ def unseen(corpus: Corpus, settings: FingerprintSettings) -> Array:
     return rows
 
 
-def read(corpus: Corpus, model: ModelSettings, settings: FingerprintSettings, run: Run) -> list[Reading]:
+def read(
+    corpus: Corpus, model: ModelSettings, settings: FingerprintSettings, run: Run
+) -> list[ReaderGuesses]:
     """One reader's guesses at the `unseen` texts. Its replies are saved in `run` like any debate."""
     if len(corpus.authors) > len(ascii_uppercase):
         raise InputError(f"A reader chooses among {len(ascii_uppercase)} authors at most.")
@@ -61,18 +63,18 @@ def read(corpus: Corpus, model: ModelSettings, settings: FingerprintSettings, ru
     for shots, docket in dockets.items():
         said = {record["id"]: record["answer"] for record in Shards(docket.stage).records(["id", "answer"])}
         guess = np.array([letters.get(said[problem.id], len(letters)) for problem in problems])
-        readings.append(Reading(model.name, shots, guess.clip(max=len(corpus.authors))))
+        readings.append(ReaderGuesses(model.name, shots, guess.clip(max=len(corpus.authors))))
     return readings
 
 
-def self_recognition(corpus: Corpus, rows: Array, readings: Sequence[Reading]) -> list[Findings]:
+def self_recognition(corpus: Corpus, rows: Array, readings: Sequence[ReaderGuesses]) -> list[Findings]:
     """For each reader that is also an author, against each that is not, at equal examples.
 
     `advantage` is its lead in F1 on its own texts, less its lead on the others.
     """
     found, count = [], len(corpus.authors)
 
-    def f1(reading: Reading) -> Array:
+    def f1(reading: ReaderGuesses) -> Array:
         return f1_draws(corpus.author[rows], reading.guess, corpus.question[rows], count + 1)[:, :count]
 
     for member in (each for each in readings if each.reader in corpus.authors):
@@ -100,13 +102,13 @@ def _docket(
     settings: FingerprintSettings,
     problems: list[Problem],
     run: Run,
-) -> Docket:
+) -> GenerationJob:
     # Shuffled, or a reader would learn to go round the authors.
     rows = sorted(examples_of(corpus, shots), key=digest)
     worked = [_problem(corpus, row, settings) for row in rows]
-    examples = tuple(Example(question=p.text, reply=f"The answer is {p.gold}.") for p in worked)
+    examples = tuple(WorkedExample(question=p.text, reply=f"The answer is {p.gold}.") for p in worked)
     reader = AgentSettings(persona="reader", style=_STYLE, examples=examples)
     alone = DebateSettings(agents=1, rounds=1, layout="classic", sampling=_SAMPLING)
     team = make_team(model, alone, TaskSettings(), {"agent_1": reader}, {})
     folder = re.sub(r"[^\w.-]+", "-", model.name).strip("-.")[-100:]
-    return Docket(model.name, team, lambda: problems, run.stage(f"fingerprint/{folder}/{shots}-shot"))
+    return GenerationJob(model.name, team, lambda: problems, run.stage(f"fingerprint/{folder}/{shots}-shot"))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..team.intervals import Array, Bootstrap, Findings, figures, ratio
+from ..stats import Array, Bootstrap, Findings, figures, ratio
 
 
 def f1_draws(truth: Array, guess: Array, question: Array, authors: int) -> Array:

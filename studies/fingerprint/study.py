@@ -6,11 +6,11 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ...agents.digest import digest
 from ...agents.errors import InputError, suggest
-from ...agents.problem import digest
-from ...agents.tables import Row, table_format
+from ...agents.tasks.tables import Row, table_format
 from ..replies import ReplyRow, load_replies, read_replies
-from ..team.intervals import Findings
+from ..stats import Findings
 from . import validation
 from .classifier import Classifier
 from .corpus import LIMIT, By, Corpus, Text, at_most, load_texts
@@ -19,7 +19,7 @@ from .phrases import give_aways
 from .scoring import scorecard
 
 if TYPE_CHECKING:
-    from .rivals import Rivals
+    from .model_classifiers import ModelClassifiers
 
 
 def study_fingerprints(
@@ -31,12 +31,12 @@ def study_fingerprints(
     save: str | Path | None = None,
     limit: int = LIMIT,
     seed: int = 0,
-    rivals: "Rivals | None" = None,
+    models: "ModelClassifiers | None" = None,
     embedder: str | None = None,
 ) -> Findings:
     """`held_out` is a further source, or the share of this one's questions to keep back.
 
-    `rivals` adds T5 and language models as classifiers, and `embedder` the distance between folds.
+    `models` adds T5 and language models as classifiers, and `embedder` the distance between folds.
     """
     if save and (Path(save).is_dir() or not Path(save).parent.is_dir()):
         raise InputError(f"Cannot save to {save}: name a file in a folder that exists.")
@@ -75,8 +75,8 @@ def study_fingerprints(
         from .distance import embed, fold_distances
 
         found["distance"] = fold_distances(corpus, embed([text.text for text in corpus.texts], embedder))
-    if rivals:
-        found |= rivals.compare(corpus, validation.untrained(corpus, kept_back) if tested else [], seed)
+    if models:
+        found |= models.compare(corpus, validation.untrained(corpus, kept_back) if tested else [], seed)
     return found
 
 
@@ -116,8 +116,8 @@ def _attribution(saved: str) -> Callable[[Sequence[ReplyRow]], list[str]]:
     if "://" not in saved and not Path(saved).is_dir():
         style = Classifier.load(saved)
         return lambda replies: style.attribute([each.reply for each in replies])
-    from ...trainers.t5 import t5_input
-    from ...trainers.t5_classifier import T5Classifier
+    from .t5.classifier import T5Classifier
+    from .t5.train import t5_input
 
     t5 = T5Classifier(saved)
     return lambda replies: [

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 
 from ..display import escaped, figure, table
-from ..team.intervals import Findings
+from ..stats import Findings
 
 
 def describe(found: Findings) -> Iterator[RenderableType]:

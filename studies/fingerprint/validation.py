@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...agents.errors import InputError
-from ..team.intervals import Array, Findings
+from ..stats import Array, Findings
 from .classifier import Classifier
 from .corpus import FOLDS, Corpus, Text
 from .features import extract

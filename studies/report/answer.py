@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from ..summary import Row
+from ..evaluation.summary import Row
 
 _NAMES = {
     "single": "one agent",

@@ -7,8 +7,8 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from ..evaluation.summary import Row
 from ..plots import token_axis, write
-from ..summary import Row
 from .answer import tokens
 
 _CURVES = {

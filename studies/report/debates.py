@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ...agents.debate.trace import Trace, Turn
 from ...agents.grading import is_correct, same_answer
-from ...agents.trace import Trace, Turn
-from ...runtime.folder import Folder
-from ...runtime.shards import SCHEMA, Shards
+from ...runtime.store.folder import Folder
+from ...runtime.store.shards import SCHEMA, Shards
 
 SAMPLE = 1000
 MOVES = ("stayed right", "wrong to right", "right to wrong", "stayed wrong")

@@ -7,20 +7,20 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
+from ...agents.debate.prompts import label
+from ...agents.debate.trace import Trace
 from ...agents.grading import is_correct
-from ...agents.prompts import label
-from ...agents.trace import Trace
-from ...runtime.folder import Folder
-from ...runtime.run import Run
-from ...trainers.curves import read_curves
-from ..methods import TRAINED
-from ..status import progress_of, stage_rows
-from ..summary import Row
-from ..summary_tables import cells
+from ...runtime.store.folder import Folder
+from ...runtime.store.run import Run
+from ...trainers.distributed.curves import read_curves
+from ..evaluation.methods import TRAINED
+from ..evaluation.summary import Row
+from ..evaluation.tables import cells
 from .answer import meaning
 from .charts import accuracy_figure, curve_figures, inline
 from .debates import MOVES, changed, moves, read_debates
 from .sections import fingerprint_section, sweep_sections, team_section
+from .status import progress_of, stage_rows
 
 NAME = "report.html"
 _BROWSER_BYTES = 6_000_000

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from ...agents.debate.trace import Trace
 from ...agents.errors import InputError
-from ...agents.trace import Trace
-from ...runtime.run import Run
+from ...runtime.store.run import Run
 from ..fingerprint.corpus import Corpus, Text, at_most
 from ..fingerprint.phrases import give_aways
 from ..fingerprint.validation import cross_validate

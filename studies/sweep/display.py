@@ -5,7 +5,7 @@ from rich.table import Table
 
 from ..display import figure, table
 from ..plots import curve
-from ..team.intervals import Findings
+from ..stats import Findings
 
 _PANELS = {
     "recovery": {"rouge": "ROUGE against the agent's reply"},

@@ -5,15 +5,15 @@ from itertools import combinations, product
 
 import numpy as np
 
-from ...agents.problem import digest
-from ...agents.trace_text import untagged
-from ...runtime.docket import Docket
-from ...runtime.run import Run
-from ...runtime.steering import Vector
-from ...runtime.team import Team
-from ..exams import ROUGES, Exam, rouge
-from ..team.intervals import Array, Bootstrap, Findings, figures, ratio
-from .arms import Arm, hold, replies
+from ...agents.debate.transcript import untagged
+from ...agents.digest import digest
+from ...runtime.scheduler.job import GenerationJob
+from ...runtime.steering.vectors import Vector
+from ...runtime.store.run import Run
+from ...runtime.teams.spec import TeamSpec
+from ..evaluation.tasks import ROUGES, EvalTask, rouge
+from ..stats import Array, Bootstrap, Findings, figures, ratio
+from .arms import SweepArm, hold, replies
 
 
 def random_like(vectors: Mapping[str, Vector], seed: int) -> dict[str, Vector]:
@@ -26,12 +26,14 @@ def random_like(vectors: Mapping[str, Vector], seed: int) -> dict[str, Vector]:
     return found
 
 
-def study_recovery(run: Run, team: Team, exam: Exam, arms: Sequence[Arm], strengths: list[float]) -> Findings:
+def study_recovery(
+    run: Run, team: TeamSpec, exam: EvalTask, arms: Sequence[SweepArm], strengths: list[float]
+) -> Findings:
     """`arms` starts with the trained model and the base model, and any others are controls."""
     agents = [seat.name for seat in team.agents if seat.name in arms[0].vectors]
     voices = team.one_round(*team.agents, samples=1, score=False)
     stage = run.stage(f"sweep/agents/{exam.name}")
-    real = Docket("the agents", voices, lambda: exam.problems, stage, {"task": exam.task.identity()})
+    real = GenerationJob("the agents", voices, lambda: exam.problems, stage, {"task": exam.task.identity()})
     # Arms on one model share its unsteered replies.
     first = {arm.seat.model.key: arm for arm in reversed(arms)}
     dockets = {

@@ -5,25 +5,30 @@ from itertools import chain, product
 
 import numpy as np
 
-from ...agents.prompts import messages
-from ...runtime.docket import Docket
+from ...agents.debate.prompts import messages
 from ...runtime.progress import console
-from ...runtime.run import Run
-from ...runtime.team import Team
-from ...trainers.contrasts import Text
-from ...trainers.readers import readers
-from ..exams import Exam, marks
-from ..summary import unseen_share
-from ..team.intervals import Array, Bootstrap, Findings, figures, ratio
-from .arms import Arm, hold, replies
-from .settings import SweepSettings
+from ...runtime.scheduler.job import GenerationJob
+from ...runtime.store.run import Run
+from ...runtime.teams.spec import TeamSpec
+from ...trainers.vectors.contrasts import ReplyInContext
+from ...trainers.vectors.readers import readers
+from ..config import SweepSettings
+from ..evaluation.summary import unseen_share
+from ..evaluation.tasks import EvalTask, marks
+from ..stats import Array, Bootstrap, Findings, figures, ratio
+from .arms import SweepArm, hold, replies
 
 _LOSSES = "losses.json"
 _CHUNK = 128
 
 
 def study_suppression(
-    run: Run, team: Team, exam: Exam, probes: Exam, arms: Sequence[Arm], settings: SweepSettings
+    run: Run,
+    team: TeamSpec,
+    exam: EvalTask,
+    probes: EvalTask,
+    arms: Sequence[SweepArm],
+    settings: SweepSettings,
 ) -> Findings:
     """The trait is scored on `probes`, and accuracy and perplexity on `exam`, which may be the same."""
     agent, strengths = settings.suppress or "", settings.grid
@@ -83,15 +88,15 @@ def summarise(measures: Mapping[float, Mapping[str, Array]], wanted: float) -> F
     }
 
 
-def _stored_losses(docket: Docket) -> Array:
+def _stored_losses(docket: GenerationJob) -> Array:
     losses = docket.stage.read_json(_LOSSES)
     return np.array([losses[problem.id] for problem in docket.problems()])
 
 
-def _measure_losses(arm: Arm, dockets: Sequence[Docket]) -> None:
+def _measure_losses(arm: SweepArm, dockets: Sequence[GenerationJob]) -> None:
     """Store how unlikely the unsteered model finds each steered reply."""
 
-    def measured(docket: Docket) -> bool:
+    def measured(docket: GenerationJob) -> bool:
         known = docket.stage.read_json(_LOSSES) if docket.stage.exists(_LOSSES) else {}
         return all(problem.id in known for problem in docket.problems())
 
@@ -101,7 +106,8 @@ def _measure_losses(arm: Arm, dockets: Sequence[Docket]) -> None:
     said = [[(trace.problem, trace.turns[0].text) for trace in replies(docket)] for docket in left]
     distinct = list(dict.fromkeys(chain(*said)))  # Nearby strengths often give the same reply.
     texts = [
-        Text(messages(seat.name, seat.persona, problem, [], rules), reply) for problem, reply in distinct
+        ReplyInContext(messages(seat.name, seat.persona, problem, [], rules), reply)
+        for problem, reply in distinct
     ]
     chunks = [(texts[start : start + _CHUNK],) for start in range(0, len(texts), _CHUNK)]
     console.print(f"sweep: the perplexity of {len(texts):,} replies of {arm.name}")

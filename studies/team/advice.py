@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .intervals import Array, Findings, by_size, figures
+from ..stats import Array, Findings, by_size, figures
 
 
 def advise(

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .intervals import Array, Bootstrap, ratio
+from ..stats import Array, Bootstrap, ratio
 from .samples import Samples
 
 

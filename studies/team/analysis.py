@@ -4,11 +4,11 @@ from functools import partial
 
 import numpy as np
 
+from ..stats import RESAMPLES, Array, Bootstrap, Findings, by_size, figures
 from .advice import advise
 from .agreement import Variance, variance
 from .curves import observed, pilot_check, predicted
 from .estimates import estimate_findings
-from .intervals import RESAMPLES, Array, Bootstrap, Findings, by_size, figures
 from .mixed import mixed_findings
 from .samples import BLANK, RIGHT, Samples
 from .stopping import adaptive_findings

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
+from ...agents.debate.trace import Trace, Turn
 from ...agents.problem import Problem
-from ...agents.trace import Trace, Turn
-from ...runtime.folder import Folder
-from ...runtime.shards import Shards
+from ...runtime.store.folder import Folder
+from ...runtime.store.shards import Shards
 from ..replies import ReplyRow
+from ..stats import Array, Bootstrap, Findings, figures, ratio
 from .curves import observed
-from .intervals import Array, Bootstrap, Findings, figures, ratio
 from .reading import is_gradable, read_samples
 from .samples import RIGHT
 

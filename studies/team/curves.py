@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
+from ..stats import Array, Bootstrap, Findings, by_size
 from .estimates import mean_gain, subset_scores
-from .intervals import Array, Bootstrap, Findings, by_size
 from .samples import Samples
 from .urn_mixture import vote_gain
 from .votes import subset_vote

@@ -5,8 +5,8 @@ from itertools import combinations
 import numpy as np
 from scipy.special import ndtr
 
+from ..stats import Array, Bootstrap, Findings, by_size, figures, ratio
 from .agreement import item_moments, variance
-from .intervals import Array, Bootstrap, Findings, by_size, figures, ratio
 from .samples import Samples
 
 CLIP = 3

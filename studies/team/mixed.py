@@ -6,8 +6,8 @@ from itertools import combinations
 
 import numpy as np
 
+from ..stats import Array, Bootstrap, Findings, figures
 from .estimates import running_mean, within_ten
-from .intervals import Array, Bootstrap, Findings, figures
 from .samples import Samples
 from .votes import answer_counts, whole_vote
 

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ...agents.agent import Agent
-from ...agents.panel import Panel
+from ...agents.debate.agent import Agent
+from ...agents.debate.panel import Panel
+from ...agents.debate.protocols import debate
+from ...agents.debate.trace import Turn
+from ...agents.debate.verdicts import geometric_mean, plurality
 from ...agents.problem import Problem
-from ...agents.protocols import debate
-from ...agents.trace import Turn
-from ...agents.verdicts import geometric_mean, plurality
 
 
 @dataclass(frozen=True, slots=True)

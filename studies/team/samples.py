@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from .intervals import Array, ratio
+from ..stats import Array, ratio
 
 RIGHT, BLANK = 0, -1
 

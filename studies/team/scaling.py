@@ -6,36 +6,37 @@ from functools import partial
 from itertools import product
 from typing import Any
 
+from ...agents.debate.protocols import debate
+from ...agents.debate.verdicts import judge
+from ...agents.digest import digest
 from ...agents.errors import InputError
-from ...agents.problem import Problem, digest
-from ...agents.protocols import debate
-from ...agents.verdicts import judge
-from ...runtime.debates import finish_debates
-from ...runtime.docket import Docket
-from ...runtime.folder import Stage
-from ...runtime.run import Run
-from ...runtime.shards import Shards
-from ...runtime.team import Team
-from ..methods import untrained_team
+from ...agents.problem import Problem
+from ...runtime.scheduler.debates import finish_debates
+from ...runtime.scheduler.job import GenerationJob
+from ...runtime.store.run import Run
+from ...runtime.store.shards import Shards
+from ...runtime.store.stage import StageFolder
+from ...runtime.teams.spec import TeamSpec
+from ..config import ScalingSettings
+from ..evaluation.methods import untrained_team
 from .arms import FIRST_ROUND, PLAN, STAGE, Arm
 from .opening import Opened, from_opening, pooled
 from .reading import is_gradable
-from .settings import ScalingSettings
 
 Problems = Callable[[], Iterable[Problem]]
 
 
 def run_scaling(
-    run: Run, team: Team, problems: Problems, task: dict[str, Any], settings: ScalingSettings
+    run: Run, team: TeamSpec, problems: Problems, task: dict[str, Any], settings: ScalingSettings
 ) -> dict[str, Any]:
     """Draw each condition's first round at the largest size, and then every arm from it."""
     if not (ids := {problem.id for problem in problems() if is_gradable(problem)}):
         raise InputError("The team-size study needs problems with gold answers, and the task has none.")
     teams, arms = dict(_conditions(team, settings)), _arms(settings)
 
-    def docket(condition: str, name: str, team: Team, problems: Problems) -> Docket:
+    def docket(condition: str, name: str, team: TeamSpec, problems: Problems) -> GenerationJob:
         stage = run.stage(f"{STAGE}/{condition}/{name}")
-        return Docket(f"{name} under {condition}", team, problems, stage, {"task": task})
+        return GenerationJob(f"{name} under {condition}", team, problems, stage, {"task": task})
 
     def gradable() -> Iterator[Problem]:
         return (problem for problem in problems() if problem.id in ids)
@@ -54,11 +55,11 @@ def run_scaling(
     return {"conditions": list(teams), "problems": len(ids), "arms": [arm.name for arm in arms]}
 
 
-def _changed(team: Team, **settings: Any) -> Team:
+def _changed(team: TeamSpec, **settings: Any) -> TeamSpec:
     return replace(team, settings=team.settings.model_copy(update=settings))
 
 
-def _conditions(team: Team, settings: ScalingSettings) -> Iterator[tuple[str, Team]]:
+def _conditions(team: TeamSpec, settings: ScalingSettings) -> Iterator[tuple[str, TeamSpec]]:
     """For each prompt order and temperature, the largest team of copies, for one round."""
     original, largest = team.agents[0], max(settings.sizes)
     orders = settings.orders or (team.settings.order,)
@@ -81,7 +82,7 @@ def _arms(settings: ScalingSettings) -> list[Arm]:
     return arms
 
 
-def _arm_team(arm: Arm, copies: Team, original: Team, settings: ScalingSettings) -> Team:
+def _arm_team(arm: Arm, copies: TeamSpec, original: TeamSpec, settings: ScalingSettings) -> TeamSpec:
     # With the first round's seed, an agent's revision would repeat the random draws of its first reply.
     team = replace(copies, agents=copies.agents[: arm.agents], seed=digest(copies.seed, arm.name))
     if arm.method == "judge":
@@ -97,7 +98,7 @@ def _arm_team(arm: Arm, copies: Team, original: Team, settings: ScalingSettings)
     return replace(untrained_team(arm.method, team), protocol=from_opening)
 
 
-def _opened(first_round: Stage, ids: set[str]) -> Iterator[Opened]:
+def _opened(first_round: StageFolder, ids: set[str]) -> Iterator[Opened]:
     for trace in Shards(first_round):
         if trace.problem.id in ids:
             given = {field.name: getattr(trace.problem, field.name) for field in fields(Problem)}

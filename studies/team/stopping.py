@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ...agents.adaptive import still_needed
-from .intervals import Array, Bootstrap, Findings, figures
+from ...agents.debate.adaptive import still_needed
+from ..stats import Array, Bootstrap, Findings, figures
 from .samples import BLANK, Samples
 from .votes import answer_counts, whole_vote
 

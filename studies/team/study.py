@@ -6,9 +6,9 @@ from pathlib import Path
 
 from ...agents.errors import InputError
 from ..replies import ReplyRow, load_replies
+from ..stats import RESAMPLES, Findings
 from .analysis import analyse
 from .arms import Condition, arm_findings, conditions_of
-from .intervals import RESAMPLES, Findings
 from .reading import read_samples
 from .votes import LARGEST
 

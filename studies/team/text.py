@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from rich.table import Table
 
+from ..config import SIZES
 from ..display import escaped, figure, table
+from ..stats import Findings
 from .curves import PILOT
-from .intervals import Findings
-from .settings import SIZES
 
 Block = str | Table
 

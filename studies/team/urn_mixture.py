@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import gammainc, gammaincinv, gammaln
 
-from .intervals import Array, Bootstrap
+from ..stats import Array, Bootstrap
 from .samples import Samples
 from .votes import plurality_chance, urns
 

@@ -7,7 +7,7 @@ answer. A blank takes a seat and gets no vote, and a tie is drawn by lot, as in 
 import numpy as np
 from numpy.polynomial.legendre import leggauss
 
-from .intervals import Array, ratio
+from ..stats import Array, ratio
 from .samples import BLANK, RIGHT
 
 LARGEST = 100

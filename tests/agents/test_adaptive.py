@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from moot.agents.errors import InputError
 from moot.agents.problem import Problem
-from moot.studies.team.intervals import Bootstrap
+from moot.studies.stats import Bootstrap
 from moot.studies.team.samples import BLANK
 from moot.studies.team.stopping import adaptive_findings, replay
 from support.debates import play

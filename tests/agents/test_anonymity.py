@@ -3,10 +3,10 @@ from collections import Counter
 
 import pytest
 
-from moot.agents.chat import Reply
+from moot.agents.anonymity.mentions import redactor
+from moot.agents.debate.chat import Reply
+from moot.agents.debate.personas import PAPER
 from moot.agents.errors import InputError
-from moot.agents.mentions import redactor
-from moot.agents.personas import PAPER
 from moot.agents.problem import Problem
 from support.panels import MODELS, hold, mixed_team
 

@@ -2,10 +2,10 @@ from itertools import islice
 
 import pytest
 
-from moot.agents import arithmetic
+from moot.agents.debate.personas import STYLES
 from moot.agents.grading import read_answer
-from moot.agents.personas import STYLES
 from moot.agents.problem import Problem
+from moot.agents.tasks import arithmetic
 
 
 @pytest.mark.parametrize("shape", ["##+##*##+##-##*##", "#-###", "#*#*#-#*##+#"])

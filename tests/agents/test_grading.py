@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from moot.agents.debate.vote import tally
 from moot.agents.grading import is_correct, read_answer, same_answer
 from moot.agents.problem import Problem
-from moot.agents.vote import tally
 from moot.studies.replies import read_replies
 from support.debates import ROOT, play
 

@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from moot.agents.chat import Reply
+from moot.agents.debate.chat import Reply
 from moot.agents.problem import Problem
 from support.debates import play
 

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from moot.agents.debate.scores import Scores, grade, read_scores
 from moot.agents.errors import InputError
 from moot.agents.problem import Problem
-from moot.agents.scores import Scores, grade, read_scores
-from moot.agents.tasks import load_problems
-from moot.cluster.recipe_files import load_recipe
+from moot.agents.tasks.loading import load_problems
+from moot.cluster.recipe.loading import load_recipe
 from moot.studies.fingerprint.bias import identity_bias
 from support.panels import MODELS, hold, mixed_team, save_run
 

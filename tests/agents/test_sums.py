@@ -5,11 +5,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from moot.agents import Problem, read_answer
-from moot.agents.arithmetic import steps, worked_examples
-from moot.agents.personas import PAPER
-from moot.agents.sums import working
-from moot.agents.trace import Trace, Turn
-from moot.agents.trace_text import render, verdict_text
+from moot.agents.debate.personas import PAPER
+from moot.agents.debate.sums import working
+from moot.agents.debate.trace import Trace, Turn
+from moot.agents.debate.transcript import render, verdict_text
+from moot.agents.tasks.arithmetic import steps, worked_examples
 
 
 @pytest.mark.parametrize("persona", PAPER)

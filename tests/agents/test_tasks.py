@@ -10,11 +10,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from moot.agents import tables
+from moot.agents.config import TaskSettings
 from moot.agents.errors import InputError
 from moot.agents.problem import Problem
-from moot.agents.task_hub import PAPER_BBH, PUBLIC
-from moot.agents.tasks import TaskSettings, load_problems
+from moot.agents.tasks import tables
+from moot.agents.tasks.hub import PAPER_BBH, PUBLIC
+from moot.agents.tasks.loading import load_problems
 from support.debates import ROOT, write_problems
 from support.hub import ROWS, offline_hub
 
@@ -199,7 +200,7 @@ def own_task():
 
 
 def test_a_function_is_a_task(monkeypatch):
-    monkeypatch.setattr("moot.agents.tasks.load_function", {"mine:task": own_task}.get)
+    monkeypatch.setattr("moot.agents.tasks.loading.load_function", {"mine:task": own_task}.get)
     first, second = load("mine:task")
     assert (first.gold, first.kind, second) == ("2", "number", PROBLEMS[0])
 

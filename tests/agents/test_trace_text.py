@@ -1,8 +1,8 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from moot.agents.trace import Trace, Turn
-from moot.agents.trace_text import TAG, defuse, render, tags, verdict_text
+from moot.agents.debate.trace import Trace, Turn
+from moot.agents.debate.transcript import TAG, defuse, render, tags, verdict_text
 from support.debates import SUM
 
 

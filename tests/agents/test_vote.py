@@ -3,7 +3,7 @@ from random import Random
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from moot.agents.vote import backed_by, leader, tally
+from moot.agents.debate.vote import backed_by, leader, tally
 from support.debates import SUM
 
 ANSWERS = st.lists(st.sampled_from(["1", "2", "3", None]), max_size=9)

@@ -8,10 +8,10 @@ import time
 import pandas
 import pytest
 
-from moot.cluster.cli import main
-from moot.runtime.exports import debates_of
-from moot.trainers.examples import choose_debates
-from moot.trainers.settings import SftSettings
+from moot.cluster.cli.app import main
+from moot.runtime.store.exports import debates_of
+from moot.trainers.config import SftSettings
+from moot.trainers.sft.examples import choose_debates
 from support.debates import write_problems
 from support.server import Server, error, expression_in, prompt_of, solve
 

@@ -10,7 +10,7 @@ from urllib.request import Request, urlopen
 import pyarrow.parquet as pq
 import pytest
 
-from moot.runtime.exports import debates_of
+from moot.runtime.store.exports import debates_of
 from support.debates import MOOT
 from support.nodes import Nodes, until
 from support.server import Server, expression_in, solve

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from moot.agents.tasks import TaskSettings, load_problems
-from moot.runtime.exports import debates_of
-from moot.runtime.run import Run
-from moot.runtime.shards import Shards
+from moot.agents.config import TaskSettings
+from moot.agents.tasks.loading import load_problems
+from moot.runtime.store.exports import debates_of
+from moot.runtime.store.run import Run
+from moot.runtime.store.shards import Shards
 from support.commands import moot
 from support.debates import write_problems
 from support.hub import offline_hub

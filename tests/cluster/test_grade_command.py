@@ -3,7 +3,7 @@ import json
 import pytest
 
 from moot.agents.errors import InputError
-from moot.cluster.cli import main
+from moot.cluster.cli.app import main
 from moot.studies.replies import load_replies
 from support.commands import without_ray_or_torch
 from support.server import Server

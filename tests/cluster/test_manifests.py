@@ -13,8 +13,8 @@ import yaml
 from ray.serve.schema import ServeDeploySchema
 
 from moot.agents.errors import InputError
-from moot.cluster.cli import app
-from moot.cluster.recipe_files import load_recipe
+from moot.cluster.cli.app import app
+from moot.cluster.recipe.loading import load_recipe
 from support.debates import ROOT
 
 MANIFESTS = ROOT / "cluster/manifests"

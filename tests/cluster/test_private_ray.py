@@ -13,7 +13,7 @@ from ipaddress import ip_address
 import psutil
 import pytest
 
-from moot.runtime.exports import debates_of
+from moot.runtime.store.exports import debates_of
 from support.debates import MOOT, moot
 
 

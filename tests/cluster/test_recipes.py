@@ -1,7 +1,7 @@
 import pytest
 
 from moot.agents.errors import InputError
-from moot.cluster.recipe_files import SHIPPED, load_recipe
+from moot.cluster.recipe.loading import SHIPPED, load_recipe
 
 
 @pytest.mark.parametrize("name", [path.stem for path in SHIPPED.glob("*.toml")])

@@ -10,9 +10,9 @@ import fsspec
 import pytest
 
 from moot.agents.errors import InputError
-from moot.runtime.exports import debates_of
-from moot.runtime.model_files import local_model
-from moot.runtime.run import Run
+from moot.runtime.engines.model_files import local_model
+from moot.runtime.store.exports import debates_of
+from moot.runtime.store.run import Run
 from support.debates import ROOT, moot
 from support.nodes import free_port
 from support.server import Server

@@ -13,11 +13,11 @@ import pytest
 from selenium.webdriver import Keys
 from selenium.webdriver.support.wait import WebDriverWait
 
-from moot.agents.chat import user
+from moot.agents.debate.chat import user
 from moot.agents.errors import InputError
-from moot.cluster.serve import serve
-from moot.cluster.serve_settings import ServeSettings
-from moot.runtime.model_settings import ModelSettings
+from moot.cluster.config import ServeSettings
+from moot.cluster.serve.server import serve
+from moot.runtime.config import ModelSettings
 from support.browser import chromium, overflows
 from support.models import save_tiny_model
 from support.nodes import free_port

@@ -10,14 +10,14 @@ import pytest
 from openai.types import Completion
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
-from moot.agents.chat import Reply, user
-from moot.cluster.serve_api import Endpoint
-from moot.cluster.serve_controls import Controls
-from moot.cluster.serve_keys import Keys
-from moot.cluster.serve_replies import Traffic
-from moot.cluster.serve_settings import ServeSettings
-from moot.runtime.engine import Token
-from moot.runtime.steering import Vector
+from moot.agents.debate.chat import Reply, user
+from moot.cluster.config import ServeSettings
+from moot.cluster.serve.api import Endpoint
+from moot.cluster.serve.controls import Controls
+from moot.cluster.serve.keys import Keys
+from moot.cluster.serve.replies import Traffic
+from moot.runtime.engines.interface import Token
+from moot.runtime.steering.vectors import Vector
 from support.models import tiny_tokenizer
 
 PIECES = [

@@ -7,15 +7,15 @@ import httpx2
 import numpy as np
 import pytest
 
-from moot.agents.chat import Reply, user
-from moot.cluster import serve_controls
-from moot.cluster.serve_api import Endpoint
-from moot.cluster.serve_controls import Controls
-from moot.cluster.serve_keys import Keys
-from moot.cluster.serve_settings import ServeSettings
-from moot.runtime.folder import Folder
-from moot.runtime.steering import Vector
-from moot.runtime.vector_files import save_vector
+from moot.agents.debate.chat import Reply, user
+from moot.cluster.config import ServeSettings
+from moot.cluster.serve import controls as serve_controls
+from moot.cluster.serve.api import Endpoint
+from moot.cluster.serve.controls import Controls
+from moot.cluster.serve.keys import Keys
+from moot.runtime.steering.files import save_vector
+from moot.runtime.steering.vectors import Vector
+from moot.runtime.store.folder import Folder
 
 ADMIN = {"Authorization": "Bearer admin"}
 X, Y = np.eye(64, dtype=np.float32)[:2]

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from moot.agents.trace_text import TAG, tags
-from moot.cluster.serve_text import Untagged
+from moot.agents.debate.transcript import TAG, tags
+from moot.cluster.serve.text import Untagged
 
 
 def shown(*pieces):

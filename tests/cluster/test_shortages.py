@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from moot.cluster.cli import main
+from moot.cluster.cli.app import main
 from moot.runtime.shortages import shortage
 from support.debates import MOOT, ROOT, moot
 from support.models import save_tiny_model

@@ -5,10 +5,10 @@ import re
 
 import pytest
 
-from moot.cluster.cli import main
-from moot.cluster.serve_target import resolve
-from moot.runtime.run import Run
-from moot.runtime.vector_files import load_vectors
+from moot.cluster.cli.app import main
+from moot.cluster.serve.target import resolve
+from moot.runtime.steering.files import load_vectors
+from moot.runtime.store.run import Run
 from support.commands import moot
 from support.hub import offline_hub
 from support.server import Server, prompt_of

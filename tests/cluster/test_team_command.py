@@ -6,7 +6,7 @@ from itertools import count
 
 import pytest
 
-from moot.cluster.cli import main
+from moot.cluster.cli.app import main
 from support.commands import without_ray_or_torch
 from support.debates import ROOT, write_problems
 from support.server import Server, prompt_of, solve
@@ -56,7 +56,7 @@ def test_estimates_leave_out_what_has_no_logarithm(team, tmp_path):
 
 
 def test_the_advice_is_a_recipe(team, tmp_path):
-    from moot.cluster.recipe_files import load_recipe
+    from moot.cluster.recipe.loading import load_recipe
 
     path = table(tmp_path / "t.jsonl", [[5] * 5, [6] * 5] * 40)
     (tmp_path / "advised.toml").write_text(team(path, "--json")["advice"]["recipe"])

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from moot.runtime.model_files import local_model
+from moot.runtime.engines.model_files import local_model
 from support.models import SMALL
 from support.nodes import free_port
 from support.vllm_endpoint import background

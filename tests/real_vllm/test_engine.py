@@ -8,14 +8,14 @@ from shutil import which
 import pytest
 import pytest_asyncio
 
-from moot.agents.chat import user
+from moot.agents.debate.chat import user
 from moot.agents.errors import InputError, MootError
-from moot.runtime.engine import Request, RequestError
-from moot.runtime.model_settings import ModelSettings
-from moot.runtime.probe import probe
-from moot.runtime.transformers_engine import TransformersEngine
-from moot.runtime.vllm_engine import VllmEngine
-from moot.runtime.vllm_steering import Plan
+from moot.runtime.config import ModelSettings
+from moot.runtime.engines.interface import Request, RequestError
+from moot.runtime.engines.probe import probe
+from moot.runtime.engines.transformers.engine import TransformersEngine
+from moot.runtime.engines.vllm.engine import VllmEngine
+from moot.runtime.engines.vllm.steering import Plan
 from support.models import save_tiny_model
 from support.steering import SteeringChecks, greedy, steering
 

@@ -7,9 +7,9 @@ import sys
 
 import torch
 
-from moot.agents.trace_text import CONSENSUS, END, agent_tag, tags
-from moot.trainers.settings import Lora
-from moot.trainers.student import Student
+from moot.agents.debate.transcript import CONSENSUS, END, agent_tag, tags
+from moot.trainers.config import Lora
+from moot.trainers.model.student import Student
 from support.models import save_tiny_model
 
 WORKING = f"{agent_tag(1, 1)}: 2+3\n\n{CONSENSUS}: 5\n\n"

@@ -2,11 +2,11 @@ import json
 
 import pytest
 
-from moot.agents.trace_text import render
-from moot.cluster.cli import main
-from moot.runtime.exports import debates_of
-from moot.trainers.examples import choose_debates, final_examples, ladder_examples
-from moot.trainers.settings import SftSettings
+from moot.agents.debate.transcript import render
+from moot.cluster.cli.app import main
+from moot.runtime.store.exports import debates_of
+from moot.trainers.config import SftSettings
+from moot.trainers.sft.examples import choose_debates, final_examples, ladder_examples
 
 
 def text(rounds, consensus):

@@ -5,11 +5,11 @@ from contextlib import asynccontextmanager
 import pytest
 from aiohttp import web
 
-from moot.agents.chat import Reply, system, user
+from moot.agents.debate.chat import Reply, system, user
 from moot.agents.errors import InputError, MootError
-from moot.runtime import openai_engine
-from moot.runtime.engine import Request, RequestError
-from moot.runtime.model_settings import ModelSettings
+from moot.runtime.config import ModelSettings
+from moot.runtime.engines import openai as openai_engine
+from moot.runtime.engines.interface import Request, RequestError
 from support.server import Server, completion, error
 
 ASK = Request([system("Be terse."), user("What is 2+3?")])

@@ -4,9 +4,9 @@ import os
 import pytest
 
 from moot.agents.errors import InputError, MootError
-from moot.runtime import pool
-from moot.runtime.actors import Actor, EngineActor, spawn
-from moot.runtime.model_settings import ModelSettings, PoolSettings
+from moot.runtime.config import ModelSettings, PoolSettings
+from moot.runtime.hosting import pool
+from moot.runtime.hosting.actors import Actor, EngineActor, spawn
 
 
 async def until(condition):
@@ -19,7 +19,7 @@ async def test_a_pool_grows_to_its_bound_and_shrinks_around_running_work(ray_clu
     monkeypatch.setattr(pool, "GROW_AFTER", 0.3)
     monkeypatch.setattr(pool, "SHRINK_AFTER", 0.3)
     actors = pool.ActorPool("test", 1, PoolSettings(min=1, max=3), lambda _: spawn(Actor))
-    tending = asyncio.create_task(actors.tend())
+    tending = asyncio.create_task(actors.autoscale())
     held = [await actors.acquire() for _ in range(3)]
     with pytest.raises(TimeoutError):
         await asyncio.wait_for(actors.acquire(), 1.5)
@@ -36,7 +36,7 @@ async def test_a_model_that_cannot_load_stops_the_pool_with_the_cause(ray_cluste
     (tmp_path / "config.json").write_text("{}")
     model = ModelSettings(name=str(tmp_path), engine="transformers")
     with pytest.RaisesGroup(pytest.RaisesExc(InputError, match="Cannot load the model")):
-        await pool.ActorPool("test", 1, PoolSettings(), lambda _: spawn(EngineActor, model)).tend()
+        await pool.ActorPool("test", 1, PoolSettings(), lambda _: spawn(EngineActor, model)).autoscale()
 
 
 @pytest.mark.parametrize(
@@ -50,4 +50,4 @@ async def test_an_actor_that_never_starts_stops_the_pool_with_the_cause(ray_clus
             die()
 
     with pytest.RaisesGroup(pytest.RaisesExc(MootError, match=f"^test died three times.*{cause}")):
-        await pool.ActorPool("test", 1, PoolSettings(), lambda _: spawn(Doomed)).tend()
+        await pool.ActorPool("test", 1, PoolSettings(), lambda _: spawn(Doomed)).autoscale()

@@ -5,9 +5,9 @@ import threading
 import pytest
 
 from moot.agents.errors import InputError
-from moot.runtime import lease
-from moot.runtime.run import Run
-from moot.runtime.shards import Shards
+from moot.runtime.store import lease
+from moot.runtime.store.run import Run
+from moot.runtime.store.shards import Shards
 
 
 @pytest.fixture(params=["local", "memory"])

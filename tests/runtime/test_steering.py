@@ -4,10 +4,11 @@ import pytest
 import torch
 
 from moot.agents.errors import MootError
-from moot.runtime import batching, hooks
-from moot.runtime.engines import open_engine
-from moot.runtime.model_settings import ModelSettings
-from moot.runtime.transformers_engine import TransformersEngine, load_model
+from moot.runtime.config import ModelSettings
+from moot.runtime.engines.opening import open_engine
+from moot.runtime.engines.transformers import batching
+from moot.runtime.engines.transformers.engine import TransformersEngine, load_model
+from moot.runtime.steering import hooks
 from support.models import save_tiny_model
 from support.steering import SteeringChecks, greedy, steering, tokens_of
 

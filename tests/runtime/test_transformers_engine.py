@@ -4,12 +4,12 @@ from dataclasses import replace
 import pytest
 import torch
 
-from moot.agents.chat import system, user
-from moot.runtime import batching
-from moot.runtime.engine import Request, RequestError
-from moot.runtime.model_files import local_model
-from moot.runtime.tokens import encode_chat
-from moot.runtime.transformers_engine import TransformersEngine, load_model
+from moot.agents.debate.chat import system, user
+from moot.runtime.engines.interface import Request, RequestError
+from moot.runtime.engines.model_files import local_model
+from moot.runtime.engines.tokens import encode_chat
+from moot.runtime.engines.transformers import batching
+from moot.runtime.engines.transformers.engine import TransformersEngine, load_model
 from support.models import SMALL, save_tiny_model, tiny_tokenizer
 
 

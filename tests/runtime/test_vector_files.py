@@ -5,9 +5,9 @@ import pytest
 from safetensors import safe_open
 
 from moot.agents.errors import InputError
-from moot.runtime.folder import Folder
-from moot.runtime.steering import Vector
-from moot.runtime.vector_files import load_vectors, save_vector
+from moot.runtime.steering.files import load_vectors, save_vector
+from moot.runtime.steering.vectors import Vector
+from moot.runtime.store.folder import Folder
 
 VALUES = np.array([3, 0, 4, 0], np.float32)
 

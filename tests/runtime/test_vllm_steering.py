@@ -5,15 +5,15 @@ import pytest
 import torch
 from torch import nn
 
-from moot.runtime.model_settings import ModelSettings
-from moot.runtime.steering import Steering, Vector
-from moot.runtime.vllm_engine import engine_arguments
-from moot.runtime.vllm_steering import EditTable, Plan
+from moot.runtime.config import ModelSettings
+from moot.runtime.engines.vllm.engine import engine_arguments
+from moot.runtime.engines.vllm.steering import EditTable, SteeringPlan
+from moot.runtime.steering.vectors import Steering, Vector
 
 
 def plan(strength, prompt_tokens=1, layer=0):
     steering = Steering(((Vector("v", layer, np.ones(2, np.float32)), strength),))
-    return Plan.decode(Plan.of(steering, prompt_tokens).encode())
+    return SteeringPlan.decode(SteeringPlan.of(steering, prompt_tokens).encode())
 
 
 def steered_layers(dtype=torch.float32):
@@ -67,8 +67,8 @@ def test_a_graph_traced_before_any_request_follows_later_ones():
 def test_a_split_stream_is_projected_and_read_as_a_whole():
     (first, second), table = steered_layers()
     along = Vector("v", 0, np.array([2, 0], np.float32))
-    watching = Plan.of(Steering(((along, 0.5),), removed=(along, along)), 2, watched=[0, 1])
-    table.fill([(None, 0, 1), (Plan.decode(watching.encode()), 0, 2)])
+    watching = SteeringPlan.of(Steering(((along, 0.5),), removed=(along, along)), 2, watched=[0, 1])
+    table.fill([(None, 0, 1), (SteeringPlan.decode(watching.encode()), 0, 2)])
     update, residual = second(first((torch.full((3, 2), 3.0), torch.full((3, 2), 4.0))))
     assert (update + residual).tolist() == [[7, 7], [7, 7], [1, 7]]
     table.keep_states()

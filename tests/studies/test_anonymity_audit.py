@@ -4,10 +4,10 @@ from random import Random
 
 import pytest
 
+from moot.agents.debate.scores import Scores
+from moot.agents.debate.trace import Turn
 from moot.agents.problem import Problem
-from moot.agents.scores import Scores
-from moot.agents.trace import Turn
-from moot.cluster.cli import main
+from moot.cluster.cli.app import main
 from moot.studies.fingerprint.audit import audit_anonymity
 from moot.studies.fingerprint.bias import identity_bias, score_moves
 from support.panels import MODELS, hold, mixed_team, save_run

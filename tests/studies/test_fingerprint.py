@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from moot.agents.debate.trace import Trace, Turn
 from moot.agents.problem import Problem
-from moot.agents.trace import Trace, Turn
-from moot.cluster.cli import main
+from moot.cluster.cli.app import main
 from moot.studies.fingerprint import validation
 from moot.studies.fingerprint.classifier import Classifier
 from moot.studies.fingerprint.corpus import Corpus, Text, load_texts

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from moot.agents.debate.trace import Trace, Turn
 from moot.agents.problem import Problem
-from moot.agents.trace import Trace, Turn
-from moot.cluster.cli import main
-from moot.runtime.run import Run
-from moot.runtime.shards import Shards
+from moot.cluster.cli.app import main
+from moot.runtime.store.run import Run
+from moot.runtime.store.shards import Shards
 from moot.studies import run_status, summarise, write_report
 from moot.studies.report.answer import meaning
 from moot.studies.report.debates import SAMPLE, read_debates

@@ -3,10 +3,10 @@ from dataclasses import replace
 import pytest
 from scipy import stats
 
+from moot.agents.debate.trace import Trace, Turn
 from moot.agents.problem import Problem
-from moot.agents.trace import Trace, Turn
-from moot.studies.summary import summarise
-from moot.studies.summary_tables import summary_markdown
+from moot.studies.evaluation.summary import summarise
+from moot.studies.evaluation.tables import summary_markdown
 
 
 def traces(outcomes, samples=1):

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from moot.agents.errors import InputError
-from moot.runtime.steering import Vector
-from moot.studies.judge_agreement import agreement, read_labels
+from moot.runtime.steering.vectors import Vector
+from moot.studies.evaluation.judge_agreement import agreement, read_labels
 from moot.studies.sweep import recovery, suppression
 from moot.studies.sweep.display import meaning
 

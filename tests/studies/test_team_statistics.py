@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
+from moot.studies.stats import Bootstrap, figures
 from moot.studies.team.agreement import variance
 from moot.studies.team.analysis import analyse
 from moot.studies.team.curves import observed, pilot_check, predicted
 from moot.studies.team.estimates import estimate_findings
-from moot.studies.team.intervals import Bootstrap, figures
 from moot.studies.team.mixed import mixed_findings
 from moot.studies.team.samples import BLANK, RIGHT
 from moot.studies.team.votes import plurality_chance, subset_pass, subset_vote

@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from moot.cluster.cli import main
+from moot.cluster.cli.app import main
 
 LIGHT = """
 import sys

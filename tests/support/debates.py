@@ -5,9 +5,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from moot.agents.chat import Reply
+from moot.agents.debate.chat import Reply
 from moot.agents.problem import Problem
-from moot.cluster.recipe_files import load_recipe
+from moot.cluster.recipe.loading import load_recipe
 
 ROOT = Path(__file__).parents[2]
 MOOT = str(Path(sys.executable).with_name("moot"))

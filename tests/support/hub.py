@@ -1,6 +1,6 @@
 """A stand-in for the hub: made-up rows under each public task's real columns."""
 
-from moot.agents import task_hub
+from moot.agents.tasks import hub as task_hub
 
 _CHOICES = ["ice", "steam"]
 ROWS = {

@@ -1,8 +1,8 @@
 """A mixed panel of scripted models, and a run folder of its debates, with no Ray."""
 
-from moot.cluster.recipe_files import load_recipe
-from moot.runtime.run import Run
-from moot.runtime.shards import Shards
+from moot.cluster.recipe.loading import load_recipe
+from moot.runtime.store.run import Run
+from moot.runtime.store.shards import Shards
 
 from .debates import SUM, play_team
 

@@ -7,7 +7,7 @@ import threading
 
 from aiohttp import web
 
-from moot.agents.arithmetic import steps
+from moot.agents.tasks.arithmetic import steps
 
 
 def completion(text, finish_reason="stop", **message):

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from moot.runtime.engine import Request, RequestError
-from moot.runtime.steering import Steering, Vector
-from moot.runtime.transformers_engine import TransformersEngine
+from moot.runtime.engines.interface import Request, RequestError
+from moot.runtime.engines.transformers.engine import TransformersEngine
+from moot.runtime.steering.vectors import Steering, Vector
 
 
 def vector(layer=0, seed=0):

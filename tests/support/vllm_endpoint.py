@@ -16,11 +16,11 @@ import openai
 import psutil
 import pytest
 
-from moot.agents.chat import user
-from moot.runtime.folder import Folder
-from moot.runtime.run import Run
-from moot.runtime.steering import Vector
-from moot.runtime.vector_files import load_vectors, save_vector
+from moot.agents.debate.chat import user
+from moot.runtime.steering.files import load_vectors, save_vector
+from moot.runtime.steering.vectors import Vector
+from moot.runtime.store.folder import Folder
+from moot.runtime.store.run import Run
 from support.debates import MOOT
 from support.models import save_tiny_model
 from support.nodes import free_port

@@ -1,7 +1,7 @@
 import pytest
 
+from moot.agents.debate.trace import Trace, Turn
 from moot.agents.problem import Problem
-from moot.agents.trace import Trace, Turn
 
 
 @pytest.fixture(scope="session")

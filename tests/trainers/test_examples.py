@@ -7,8 +7,10 @@ from pydantic import ValidationError
 
 from moot.agents.errors import InputError
 from moot.agents.problem import Problem
-from moot.trainers.examples import choose_debates, choose_problems, ladder_examples, training_order
-from moot.trainers.settings import Ladder, SftSettings
+from moot.trainers.config import Ladder, SftSettings
+from moot.trainers.distributed.schedule import training_order
+from moot.trainers.grpo.problems import choose_problems
+from moot.trainers.sft.examples import choose_debates, ladder_examples
 
 
 def test_held_out_and_undecided_debates_are_left_out_and_counted(debate):

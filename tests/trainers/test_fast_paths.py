@@ -4,8 +4,8 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
-from moot.trainers.packing import attend_by_example, example_lengths
-from moot.trainers.rollouts import roll_out
+from moot.trainers.grpo.rollouts import roll_out
+from moot.trainers.model.packing import attend_by_example, example_lengths
 from support.models import save_tiny_model
 
 each_architecture = pytest.mark.parametrize(

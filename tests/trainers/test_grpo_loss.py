@@ -5,7 +5,7 @@ import torch
 from datasets import Dataset
 from trl import GRPOConfig, GRPOTrainer
 
-from moot.trainers.grpo_loop import SparingTrainer
+from moot.trainers.grpo.loop import SparingTrainer
 
 
 @pytest.mark.parametrize(("advantages", "shape"), [([1, 0, -1, 0], (2, 7)), ([0, 0, 0, 0], (1, 4))])

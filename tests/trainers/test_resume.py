@@ -8,23 +8,23 @@ from contextlib import suppress
 
 import pytest
 
+from moot.agents.debate.transcript import CONSENSUS, END
 from moot.agents.problem import Problem
-from moot.agents.trace_text import CONSENSUS, END
-from moot.runtime.folder import Stage
-from moot.trainers.curves import read_curves
-from moot.trainers.examples import Example
-from moot.trainers.job import Job
-from moot.trainers.settings import Lora, SftSettings, TrainSettings
+from moot.runtime.store.stage import StageFolder
+from moot.trainers.config import Lora, SftSettings, TrainSettings
+from moot.trainers.distributed.curves import read_curves
+from moot.trainers.distributed.launch import TrainingJob
+from moot.trainers.sft.examples import Example
 
 
 def losses(model, name, *runs, rank=4, dtype="float32"):
     """The curve that SFT leaves after `runs`, each a ZeRO stage and the step to interrupt it at."""
-    from moot.trainers.sft_loop import fit
-    from moot.trainers.worker import Worker
+    from moot.trainers.distributed.worker import Worker
+    from moot.trainers.sft.loop import fit
 
     examples = [Example(Problem("", f"Q{n}"), "verdict", f"{CONSENSUS}: {n**n}\n\n{END}") for n in range(8)]
     settings = SftSettings(epochs=3, batch_size=4, learning_rate=1e-3, lora=Lora(rank=rank))
-    stage = Stage(f"memory://{name}")
+    stage = StageFolder(f"memory://{name}")
     stage.begin({})
     taken = []
     for zero_stage, stop in runs:
@@ -37,7 +37,7 @@ def losses(model, name, *runs, rank=4, dtype="float32"):
         train = TrainSettings(zero_stage=zero_stage, micro_batch_size=2, dtype=dtype, checkpoint_seconds=0)
         with suppress(KeyboardInterrupt):
             fit(
-                Worker(Job("sft", model, stage, train, 4, 0, 0), False, post),
+                Worker(TrainingJob("sft", model, stage, train, 4, 0, 0), False, post),
                 settings,
                 examples,
                 [CONSENSUS, END],

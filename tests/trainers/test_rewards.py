@@ -3,10 +3,12 @@ from typing import get_args
 
 import pytest
 
+from moot.agents.debate.transcript import CONSENSUS, END, Rung, render
 from moot.agents.errors import InputError
-from moot.agents.trace_text import CONSENSUS, END, Rung, render
-from moot.cluster.recipe_files import load_recipe
-from moot.trainers.rewards import (
+from moot.cluster.recipe.loading import load_recipe
+from moot.trainers.config import GrpoSettings
+from moot.trainers.distributed.schedule import warm_up_and_decay
+from moot.trainers.grpo.rewards import (
     Rewards,
     as_verdict,
     right_verdict,
@@ -14,8 +16,7 @@ from moot.trainers.rewards import (
     tags_present,
     well_formed,
 )
-from moot.trainers.schedules import format_weight, token_limit, warm_up_and_decay
-from moot.trainers.settings import GrpoSettings
+from moot.trainers.grpo.schedules import format_weight, token_limit
 
 VOICE = "<|Agent 1 Solution|>: The answer is 1.\n\n"
 

@@ -4,14 +4,14 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from moot.agents.chat import assistant, system, user
+from moot.agents.debate.chat import assistant, system, user
+from moot.agents.debate.transcript import CONSENSUS, END, render, tags
 from moot.agents.errors import InputError
-from moot.agents.trace_text import CONSENSUS, END, render, tags
-from moot.trainers.examples import Example
-from moot.trainers.prompts import lean_template
-from moot.trainers.settings import Lora
-from moot.trainers.sft_loop import MASKED, encode
-from moot.trainers.student import Student
+from moot.trainers.config import Lora
+from moot.trainers.model.student import Student
+from moot.trainers.model.template import lean_template
+from moot.trainers.sft.examples import Example
+from moot.trainers.sft.loop import MASKED, encode
 from support.models import CHATML, save_tiny_model, tiny_tokenizer
 
 TAGS = tags(agents=3, rounds=2)

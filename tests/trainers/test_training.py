@@ -15,16 +15,16 @@ import torch
 from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from moot.agents.chat import user
+from moot.agents.debate.chat import user
 from moot.agents.errors import InputError
-from moot.cluster.recipe_files import load_recipe
-from moot.runtime.folder import Stage
-from moot.trainers.curves import read_curves
-from moot.trainers.grpo import train_grpo
-from moot.trainers.rewards import right_verdict, well_formed
-from moot.trainers.schedules import token_limit
-from moot.trainers.settings import GrpoLora, GrpoSettings, Ladder, Lora, SftSettings, TrainSettings
-from moot.trainers.sft import train_sft
+from moot.cluster.recipe.loading import load_recipe
+from moot.runtime.store.stage import StageFolder
+from moot.trainers.config import GrpoLora, GrpoSettings, Ladder, Lora, SftSettings, TrainSettings
+from moot.trainers.distributed.curves import read_curves
+from moot.trainers.grpo.rewards import right_verdict, well_formed
+from moot.trainers.grpo.schedules import token_limit
+from moot.trainers.grpo.train import train_grpo
+from moot.trainers.sft.train import train_sft
 from support.models import save_tiny_model
 from support.nodes import until
 from support.server import Server, prompt_of
@@ -52,7 +52,7 @@ GRPO = GrpoSettings(
 
 
 def begun(folder):
-    stage = Stage(folder)
+    stage = StageFolder(folder)
     stage.begin({})
     return stage
 

@@ -2,18 +2,18 @@ import numpy as np
 import pytest
 import torch
 
-from moot.agents.chat import user
+from moot.agents.debate.chat import user
+from moot.agents.debate.trace import Trace, Turn
 from moot.agents.errors import InputError
-from moot.agents.trace import Trace, Turn
-from moot.runtime.folder import Folder
-from moot.runtime.tokens import encode_chat
-from moot.runtime.transformers_engine import load_model
-from moot.runtime.vector_files import load_vectors
-from moot.trainers.activations import read_replies, reply_losses
-from moot.trainers.contrasts import agent_contrasts, pair_contrasts
-from moot.trainers.vector_tuning import tune
-from moot.trainers.vectors import extract_vectors, separation
-from moot.trainers.vectors_settings import VectorSettings
+from moot.runtime.engines.tokens import encode_chat
+from moot.runtime.engines.transformers.engine import load_model
+from moot.runtime.steering.files import load_vectors
+from moot.runtime.store.folder import Folder
+from moot.trainers.config import VectorSettings
+from moot.trainers.vectors.activations import read_replies, reply_losses
+from moot.trainers.vectors.contrasts import agent_contrasts, pair_contrasts
+from moot.trainers.vectors.extraction import extract_vectors, separation
+from moot.trainers.vectors.tuning import tune
 from support.debates import SUM
 from support.models import save_tiny_model
 

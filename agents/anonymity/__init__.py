@@ -1,0 +1,1 @@
+"""Hiding who wrote what."""

@@ -1,0 +1,181 @@
+"""The base of every recipe section, and the settings of debates and tasks."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from .problem import Kind
+from .tasks import arithmetic
+from .tasks.public import PUBLIC, Dataset
+
+OPERATIONAL = "operational"
+"""Put in `Annotated` on a setting that changes how fast or how much is done, never a result."""
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+    def updated(self, changes: Self | None) -> Self:
+        """These settings, with the keys that `changes` was given explicitly."""
+        given = {name: getattr(changes, name) for name in changes.model_fields_set} if changes else {}
+        return self.model_copy(update=given)
+
+    def stored(self) -> dict[str, Any]:
+        """Every value, as JSON, but only the given keys of an optional section, which lies over another."""
+        stored = self.model_dump(mode="json")
+        for name, field in type(self).model_fields.items():
+            value = getattr(self, name)
+            if isinstance(value, Settings):
+                optional = field.default is None
+                stored[name] = (
+                    value.model_dump(mode="json", exclude_unset=True) if optional else value.stored()
+                )
+            elif isinstance(value, dict):
+                stored[name] = {k: v.stored() if isinstance(v, Settings) else v for k, v in value.items()}
+        return stored
+
+    def identity(self) -> dict[str, Any]:
+        """The settings that shape results, which a resumed stage must repeat."""
+        return {
+            name: _identity(getattr(self, name))
+            for name, field in type(self).model_fields.items()
+            if OPERATIONAL not in field.metadata
+        }
+
+
+def listed(value: Any) -> Any:
+    """Lets one string stand for a list of them."""
+    return [value] if isinstance(value, str) else value
+
+
+def _identity(value: Any) -> Any:
+    if isinstance(value, Settings):
+        return value.identity()
+    if isinstance(value, dict):
+        return {key: _identity(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_identity(item) for item in value]
+    return value
+
+
+Channel = Literal["names", "models", "order", "mentions"]
+
+
+class Rules(Settings):
+    protocol: str = "debate"
+    """`debate`, `in_turn`, `sides`, `adaptive`, `statements`, or your own `module:function`."""
+    rounds: int = Field(default=2, ge=1, le=100)
+    """The most rounds, the first included."""
+    peers: Literal["all", "ring", "star", "random", "none"] = "all"
+    """Whose replies an agent reads. The hub of `star` is the first agent."""
+    peer_count: int = Field(default=1, ge=1)
+    """How many peers `random` draws."""
+    layout: Literal["shared", "classic"] = "shared"
+    """`shared` gives all agents one transcript, so a prefix cache reads it once. `classic` is a chat each."""
+    order: Literal["reasoning_first", "answer_first"] = "reasoning_first"
+    """Whether a reply ends or starts with its answer."""
+    verdict: str = "majority"
+    """`majority`, `plurality`, `supermajority`, `unanimity`, `ranked`, `approval`, `geometric_mean`,
+    `median`, `judge`, or your own `module:function`."""
+    threshold: float = Field(default=2 / 3, gt=0.5, le=1)
+    """The share of agents that `supermajority` needs."""
+    lead: int = Field(default=4, ge=1)
+    """How many votes ahead an answer must be for the `adaptive` protocol to stop asking."""
+    stop_early: bool = True
+    """End a debate after a unanimous round."""
+    anonymity: Literal["off", "named", "hidden", "rewritten"] = "off"
+    """`off` shows seats, `named` adds personas and models, `hidden` shows none, `rewritten` hides style."""
+    reveal: tuple[Channel, ...] = ()
+    """Channels that `hidden` and `rewritten` leave as `named` has them, to measure one at a time."""
+
+    def hides(self, channel: Channel) -> bool:
+        return self.anonymity in ("hidden", "rewritten") and channel not in self.reveal
+
+
+NAMED = ("arithmetic", "mixture", *PUBLIC)
+
+
+HUB = "hf:"
+
+
+_FUNCTION = re.compile(r"[\w.]+:\w+")
+
+
+class TaskSettings(Settings):
+    source: str = Field(default="arithmetic", min_length=1)
+    """A task's name, a problem file, a folder of them, `hf:owner/dataset`, or your own `module:function`."""
+    limit: Annotated[int | None, OPERATIONAL] = Field(default=None, ge=1)
+    """The most problems to take. The default is all of them, or 1,000 generated ones."""
+    shuffle: Annotated[bool, OPERATIONAL] = False
+    """Take a fixed random sample of a file, in place of its first rows."""
+    label: Annotated[str | None, OPERATIONAL] = Field(default=None, pattern=r"^\w[\w.-]{0,99}$")
+    """What results call this task. The default comes from its source."""
+    shape: str = Field(default="##+##*##+##-##*##", pattern=arithmetic.SHAPE)
+    """The difficulty of `arithmetic`: an expression with `#` for each digit."""
+    holdout: float = Field(default=0.2, gt=0, lt=1)
+    """The share that a run which trains keeps back for evaluation, where a task has no test split."""
+    subsets: tuple[str, ...] = ()
+    """The parts to take, evenly: BBH's tasks, a hub dataset's configurations, or a folder's files."""
+    split: str | None = None
+    """The split of an `hf:` dataset. The default is `train`."""
+    columns: dict[Literal["question", "answer", "id", "kind", "options", "category"], str] = {}
+    """The source's own names for Moot's columns, as in `{ question = "Frage" }`."""
+    header: tuple[str, ...] = ()
+    """The columns of a CSV file that has no header."""
+    kind: Kind | None = None
+    """The kind of every answer. The default is each row's `kind`, or else what its answer looks like."""
+    metric: Annotated[Literal["judge", "rouge"] | None, OPERATIONAL] = None
+    """How evaluation scores open answers. The default is `rouge` for summaries, and otherwise `judge`."""
+    tasks: tuple["TaskSettings", ...] = ()
+    """The parts of a `mixture`."""
+    weight: float = Field(default=1, gt=0)
+    """This task's relative share of a mixture."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_source(cls, value: Any) -> Any:
+        return {"source": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if (self.source == "mixture") != bool(self.tasks):
+            raise ValueError('source = "mixture" needs a list of tasks, and no other source takes one')
+        if len({task.name for task in self.tasks}) < len(self.tasks):
+            raise ValueError("two tasks of the mixture have one name, so give one of them a label")
+        if self.split and not self.source.startswith(HUB):
+            raise ValueError(f"only an {HUB} source takes a split")
+        return self
+
+    @property
+    def dataset(self) -> Dataset | None:
+        if self.source.startswith(HUB) and "://" not in self.source:
+            return Dataset(self.source.removeprefix(HUB), test=self.split or "train")
+        return PUBLIC.get(self.source)
+
+    @property
+    def is_file(self) -> bool:
+        return not (self.source in NAMED or self.dataset or _FUNCTION.fullmatch(self.source))
+
+    @property
+    def has_test_split(self) -> bool:
+        return self.source == "arithmetic" or bool(self.dataset and self.dataset.train)
+
+    @property
+    def name(self) -> str:
+        return self.label or file_stem(self.source.rpartition(":")[2])
+
+    @property
+    def parts(self) -> list["TaskSettings"]:
+        """The tasks that are mixed, or else this one."""
+        return [part for task in self.tasks for part in task.parts] or [self]
+
+    def identity(self) -> dict[str, Any]:
+        # A file may move or grow between runs. Each saved debate is checked against its problem instead.
+        identity = super().identity() | ({"source": "a file"} if self.is_file else {})
+        return {name: value for name, value in identity.items() if value and (name, value) != ("weight", 1)}
+
+
+def file_stem(path: str) -> str:
+    return Path(path.removesuffix(".gz")).stem

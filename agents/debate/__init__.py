@@ -1,0 +1,1 @@
+"""A debate: its speakers, protocols, prompts, verdicts and record."""

@@ -1,0 +1,85 @@
+"""A debater: a persona with a model to speak through."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from ..anonymity.anonymizer import Anonymizer, AnswerReader
+from ..config import Rules
+from ..grading import read_answer
+from ..problem import Problem
+from . import prompts
+from .chat import Chat, Reply, user
+from .personas import INTERNALIZED, Persona
+from .trace import Turn
+from .transcript import verdict_text
+
+Form = TypeVar("Form", bound=BaseModel)
+
+
+def schema_of(form: type[BaseModel]) -> dict[str, Any]:
+    """OpenAI's strict mode wants other keys ruled out, though a reply that has some is still read."""
+    return form.model_json_schema() | {"additionalProperties": False}
+
+
+@dataclass
+class Speaker:
+    """Anyone who costs tokens in a debate. Each turn is added to `log`, which becomes the trace."""
+
+    name: str
+    model: str
+    chat: Chat
+    log: list[Turn]
+    anonymizer: Anonymizer | None = field(default=None, kw_only=True)
+    """What this speaker reads others through, in an anonymous debate."""
+
+    async def read(
+        self, problem: Problem, turns: Sequence[Turn], reader: AnswerReader = read_answer
+    ) -> list[Turn]:
+        """The turns with the text that this speaker may see. Whatever quotes a turn takes it from here."""
+        return await self.anonymizer.show(problem, turns, reader) if self.anonymizer else list(turns)
+
+    def record(self, reply: Reply, round: int, answer: str | None, persona: str | None) -> Turn:
+        counts = reply.prompt_tokens, reply.completion_tokens
+        turn = Turn(round, self.name, self.model, reply.text, answer, reply.finish_reason, *counts, persona)
+        self.log.append(turn)
+        return turn
+
+    async def fill(self, prompt: str, form: type[Form]) -> Form | None:
+        """Ask for a JSON object. A reply that does not validate gives None."""
+        reply = await self.chat([user(prompt)], schema_of(form))
+        self.record(reply, max((turn.round for turn in self.log), default=1), None, None)
+        text = reply.text.rpartition("</think>")[2]
+        try:
+            return form.model_validate_json(text[text.find("{") : text.rfind("}") + 1])
+        except ValidationError:
+            return None
+
+
+@dataclass
+class Agent(Speaker):
+    persona: Persona
+    rules: Rules
+
+    async def hear(
+        self, problem: Problem, round: int, seen: Sequence[Turn], reader: AnswerReader = read_answer
+    ) -> Sequence[Turn]:
+        """`read`, in the round's order. Nothing is hidden from an agent who sees only itself."""
+        if self.anonymizer is None or all(turn.agent == self.name for turn in seen):
+            return seen
+        return await self.read(problem, self.anonymizer.order(seen, round), reader)
+
+    async def speak(
+        self, problem: Problem, round: int = 1, seen: Sequence[Turn] = (), note: str = ""
+    ) -> Turn:
+        """Answer after reading `seen`. `note` is a further instruction, such as a side to take."""
+        seen = await self.hear(problem, round, seen)
+        reply = await self.chat(prompts.messages(self.name, self.persona, problem, seen, self.rules, note))
+        finished = reply.finish_reason == "stop"
+        if self.persona == INTERNALIZED:  # What its inner agents said on the way is not its answer.
+            answer = read_answer(verdict_text(reply.text) or reply.text, problem) if finished else None
+        else:
+            answer = read_answer(reply.text, problem, finished)
+        return self.record(reply, round, answer, self.persona.name)

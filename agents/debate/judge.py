@@ -1,0 +1,91 @@
+"""A judge: scores a reply against a rubric, or picks among replies. A failed judgement is None."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from math import isfinite
+from random import Random
+
+from pydantic import BaseModel, Field
+
+from ..plugins import call
+from ..problem import Problem
+from .agent import Speaker
+from .prompts import quote
+from .trace import Turn
+
+YES = 0.5
+"""The score from which a judgement counts as a yes."""
+Scorer = Callable[[Problem, str], Awaitable[float | None] | float | None]
+"""A user's own judge: a score from 0 to 1 for a reply, or None."""
+
+
+class Score(BaseModel):
+    reason: str
+    score: int = Field(ge=0, le=100)
+
+
+class Pick(BaseModel):
+    reason: str
+    best: int = Field(ge=1)
+
+
+def numbered(texts: Sequence[str]) -> str:
+    return "\n\n".join(f"Reply {number} wrote:\n{quote(text)}" for number, text in enumerate(texts, 1))
+
+
+@dataclass
+class Judge(Speaker):
+    rubric: str
+    scorer: Scorer | None = None
+
+    async def score(self, problem: Problem, reply: str) -> float | None:
+        """From 0 to 1. The judge sees the gold answer only for an `open` problem, as a reference."""
+        reply = await self._as_shown(problem, reply)
+        if self.scorer:
+            score = await call(self.scorer, problem, reply)
+            return float(score) if score is not None and isfinite(score) else None
+        reference = (
+            f"A reference answer:\n{quote(problem.gold)}\n\n"
+            if problem.kind == "open" and problem.gold
+            else ""
+        )
+        judged = await self.fill(
+            f"{quote(problem.text)}\n\n{reference}{numbered([reply])}\n\nJudge the reply by this rubric: "
+            f'{self.rubric}\nAnswer in JSON alone: {{"reason": "...", "score": 0 to 100}}',
+            Score,
+        )
+        return judged and judged.score / 100
+
+    async def choose(self, problem: Problem, turns: Sequence[Turn], random: Random) -> Turn | None:
+        """The best of some turns. Two are shown in both orders, and more in a random one."""
+        turns = random.sample(turns, len(turns))
+        if len(turns) < 2:
+            return next(iter(turns), None)
+        if self.scorer:
+            scores = await asyncio.gather(*(self.score(problem, turn.text) for turn in turns))
+            scored = [(score, turn) for score, turn in zip(scores, turns, strict=True) if score is not None]
+            return max(scored, key=lambda pair: pair[0])[1] if scored else None
+        if len(turns) > 2:
+            return await self._pick(problem, turns)
+        forward, backward = await asyncio.gather(self._pick(problem, turns), self._pick(problem, turns[::-1]))
+        return forward if forward is backward else None
+
+    async def _as_shown(self, problem: Problem, reply: str) -> str:
+        """A text that nobody spoke, such as one that a protocol put together, can only be masked."""
+        if self.anonymizer is None:
+            return reply
+        spoken = next((turn for turn in self.log if turn.text == reply), None)
+        return (
+            (await self.read(problem, [spoken]))[0].text if spoken else self.anonymizer.mask(problem, reply)
+        )
+
+    async def _pick(self, problem: Problem, turns: Sequence[Turn]) -> Turn | None:
+        shown = await self.read(problem, turns)
+        picked = await self.fill(
+            f"{quote(problem.text)}\n\n{numbered([turn.text for turn in shown])}\n\n"
+            f"Pick the best reply by this rubric: {self.rubric}\n"
+            f'Answer in JSON alone: {{"reason": "...", "best": 1 to {len(turns)}}}',
+            Pick,
+        )
+        return turns[picked.best - 1] if picked and picked.best <= len(turns) else None

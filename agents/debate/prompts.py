@@ -1,0 +1,87 @@
+"""Everything that a debater reads."""
+
+import re
+from collections.abc import Sequence
+
+from ..config import Rules
+from ..problem import Problem
+from .chat import Message, assistant, system, user
+from .personas import INTERNALIZED, Persona
+from .trace import Turn
+from .transcript import defuse
+
+_FORMS = {"number": "a number", "choice": "a letter", "math": "in \\boxed{}", "estimate": "a number and unit"}
+_HEADING = re.compile(r"^(?=\W*(?:Agent|Answer|Reply)[ _]\w+ wrote:)", re.MULTILINE | re.IGNORECASE)
+_THINKING = re.compile(r"\A.*</think>|<think>.*\Z", re.DOTALL)
+
+
+def label(name: str) -> str:
+    return name.replace("_", " ").capitalize()
+
+
+def quote(text: str) -> str:
+    """Somebody's text without its hidden reasoning, unable to pass for a tag or for another's turn."""
+    return _HEADING.sub("> ", defuse(_THINKING.sub("", text).strip()))
+
+
+def credentials(turn: Turn, rules: Rules) -> str:
+    """The persona and model behind a turn, as far as the rules show them, to follow its heading."""
+    if rules.anonymity == "off":
+        return ""
+    shown = [None if rules.hides("names") else turn.persona, None if rules.hides("models") else turn.model]
+    return f" ({', '.join(filter(None, shown))})" if any(shown) else ""
+
+
+def transcript(turns: Sequence[Turn], rules: Rules) -> str:
+    return "\n\n".join(
+        f"{f'Reply {number}' if rules.hides('names') else label(turn.agent)} wrote:"
+        f"{credentials(turn, rules)}\n{quote(turn.text)}"
+        for number, turn in enumerate(turns, 1)
+    )
+
+
+def you_are(name: str, rules: Rules) -> str:
+    return "" if rules.hides("names") else f"You are {label(name)}. "
+
+
+def paragraphs(*parts: str) -> str:
+    return "\n\n".join(filter(None, parts))
+
+
+def _instruction(persona: Persona, problem: Problem, rules: Rules) -> str:
+    if problem.kind == "open":
+        return persona.style
+    form = f", where X is {_FORMS[problem.kind]}" if problem.kind in _FORMS else ""
+    if rules.order == "answer_first":
+        return f'{persona.style} Begin with the line "The answer is X."{form}, and then give your reasons.'
+    return f'{persona.style} End with "The answer is X."{form}.'
+
+
+def _example(reply: str, rules: Rules) -> str:
+    working, _, answer = reply.rpartition("\n")
+    return f"{answer}\n{working}".strip() if rules.order == "answer_first" else reply
+
+
+def messages(
+    name: str, persona: Persona, problem: Problem, seen: Sequence[Turn], rules: Rules, note: str = ""
+) -> list[Message]:
+    """The prompt for an agent who has `seen` some turns, its own perhaps among them."""
+    question = quote(problem.text) if seen else defuse(problem.text)
+    if persona == INTERNALIZED:
+        return [user(question)]
+    instruction = f"{note} {_instruction(persona, problem, rules)}".strip()
+    # Worked examples go first, where every debate shares them. Otherwise the question does, for every agent.
+    if rules.layout == "shared" and not persona.examples:
+        who = f"{you_are(name, rules)}Weigh these replies, then answer again." if seen else ""
+        return [user(paragraphs(question, transcript(seen, rules), f"{who} {instruction}".strip()))]
+    opening = [system(instruction)]
+    for asked, reply in persona.examples:
+        opening += [user(asked), assistant(_example(reply, rules))]
+    own = [turn for turn in seen if turn.agent == name]
+    others = [turn for turn in seen if turn.agent != name]
+    if others and rules.hides("names"):  # An agent favours its own reply most, so that is unmarked too.
+        own, others = [], list(seen)
+    if own:
+        opening += [user(question), assistant(quote(own[-1].text) or "I have no answer yet.")]
+    ask = "Weigh these replies, then answer again." if others else "Check your reply, then answer again."
+    return [*opening, user(paragraphs(transcript(others, rules), ask if seen else "", question))]

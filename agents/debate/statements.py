@@ -1,0 +1,105 @@
+"""Assessing a statement: a fact check, advocates who score it, and a supervisor's grade."""
+
+from asyncio import gather
+from collections.abc import Sequence
+from dataclasses import replace
+from numbers import Real
+
+from pydantic import BaseModel, Field
+
+from ..config import Rules
+from ..errors import InputError
+from ..plugins import call
+from ..problem import Problem
+from .agent import Agent, schema_of
+from .chat import assistant, user
+from .judge import Judge, Score
+from .panel import Panel
+from .prompts import credentials, paragraphs, quote, transcript, you_are
+from .scores import grade, read_scores
+from .trace import Turn
+
+_CHECK = (
+    "Check the facts in this statement. Give what you find, and a score from 0 (false) to 100 (true). "
+    "Give 50 if it claims nothing that can be checked.\n"
+    'Answer in JSON alone: {"reason": "...", "score": 0 to 100}'
+)
+_ASSESS = (
+    "Score the statement from 1 (worst) to 5 (best) for logos (its reasons and evidence), ethos (its honesty "
+    "and respect for others) and pathos (its fair use of emotion).\n"
+    # In words, because small models copy a template.
+    "Answer in JSON alone, with the keys reason, logos, ethos and pathos. Each score is 1, 2, 3, 4 or 5."
+)
+
+
+class Assessment(BaseModel):
+    reason: str
+    logos: int = Field(ge=1, le=5)
+    ethos: int = Field(ge=1, le=5)
+    pathos: int = Field(ge=1, le=5)
+
+
+async def statements(problem: Problem, panel: Panel) -> str | None:
+    """The one judge checks the facts, the agents score and revise, and a rule grades the last scores."""
+    problem = replace(problem, kind="text")  # Scores are compared as text, whatever the statement looks like.
+    truth, check = await _check_facts(problem, panel.judges[0], panel.rules)
+    latest: list[Turn] = []
+    for round in range(1, panel.rules.rounds + 1):
+        latest = await gather(
+            *(_assess(problem, a, round, check, panel.visible(a, latest)) for a in panel.agents)
+        )
+        if panel.settled(problem, latest):
+            break
+    return grade([read_scores(turn.answer or "") for turn in latest], truth)
+
+
+async def _check_facts(problem: Problem, checker: Judge, rules: Rules) -> tuple[float | None, str]:
+    """How true the statement is, from 0 to 1, and the paragraph that tells the advocates."""
+    if checker.scorer:
+        truth, reason = _from_function(await call(checker.scorer, problem, problem.question))
+        checker.log.append(Turn(1, checker.name, "function", reason, None))
+    else:
+        found = await checker.fill(paragraphs(_statement(problem), _CHECK), Score)
+        truth, reason = (found.score / 100, found.reason) if found else (None, "")
+    if truth is None:
+        return None, "The fact check failed."
+    # The score goes round the rewriter, which sees only the reason and so cannot change it.
+    finding = replace(checker.log[-1], text=reason)
+    checker.log[-1] = replace(checker.log[-1], answer=f"{truth:g}")
+    if reason:
+        [finding] = await checker.read(problem, [finding], lambda *_: None)
+    heading = f"A fact check rated it {truth:.0%} true.{credentials(finding, rules)}"
+    return truth, f"{heading}\n{quote(finding.text)}".strip()
+
+
+def _from_function(result: object) -> tuple[float | None, str]:
+    truth, reason = result if isinstance(result, tuple) and len(result) == 2 else (result, "")
+    if truth is None:
+        return None, str(reason)
+    if not isinstance(truth, Real) or not 0 <= float(truth) <= 1:
+        raise InputError(
+            f"The fact check returned {result!r:.80}: it must return a number from 0 to 1, "
+            "that number and a reason, or None."
+        )
+    return float(truth), str(reason)
+
+
+async def _assess(problem: Problem, agent: Agent, round: int, check: str, seen: Sequence[Turn]) -> Turn:
+    seen = await agent.hear(problem, round, seen, _answer)
+    who = (
+        f"{you_are(agent.name, agent.rules)}Weigh these assessments, then give yours again. " if seen else ""
+    )
+    shared = [_statement(problem), check, transcript(seen, agent.rules)]
+    worked = [m for asked, reply in agent.persona.examples for m in (user(asked), assistant(reply))]
+    prompt = user(paragraphs(*shared, f"{who}{agent.persona.style} {_ASSESS}"))
+    reply = await agent.chat([*worked, prompt], schema_of(Assessment))
+    return agent.record(reply, round, _answer(reply.text, problem), agent.persona.name)
+
+
+def _statement(problem: Problem) -> str:
+    return f"Statement: {quote(problem.text)}"
+
+
+def _answer(text: str, problem: Problem) -> str | None:
+    scores = read_scores(text)
+    return scores and str(scores)

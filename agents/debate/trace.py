@@ -1,0 +1,87 @@
+"""The record of one debate."""
+
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+from ..problem import Problem
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    round: int
+    agent: str
+    model: str
+    text: str
+    answer: str | None
+    finish_reason: str = "stop"
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    persona: str | None = None
+    """None on a turn that is not a debater's, such as a judge's."""
+
+
+_TURN_FIELDS = [field.name for field in fields(Turn)]
+
+
+@dataclass(frozen=True, slots=True)
+class Trace:
+    problem: Problem
+    turns: tuple[Turn, ...]
+    answer: str | None
+    """The verdict, or None when the panel reached none."""
+    correct: bool | None
+    """None when there is nothing to grade against."""
+    sample: int = 0
+    score: float | None = None
+    """A judge's score from 0 to 1, or None when no judgement was made."""
+
+    @property
+    def rounds(self) -> list[list[Turn]]:
+        """The debaters' turns, round by round."""
+        rounds: dict[int, list[Turn]] = {}
+        for turn in self.turns:
+            if turn.persona is not None:
+                rounds.setdefault(turn.round, []).append(turn)
+        return [rounds[number] for number in sorted(rounds)]
+
+    @property
+    def prompt_tokens(self) -> int:
+        return sum(turn.prompt_tokens for turn in self.turns)
+
+    @property
+    def completion_tokens(self) -> int:
+        return sum(turn.completion_tokens for turn in self.turns)
+
+    def passes(self, min_score: float | None) -> bool:
+        """Whether the judges' score reaches a bar, if there is one. A missing score reaches none."""
+        return min_score is None or (self.score is not None and self.score >= min_score)
+
+    def to_record(self) -> dict[str, Any]:
+        """The flat form that shards and exports hold."""
+        problem = self.problem
+        return {
+            "id": problem.id,
+            "sample": self.sample,
+            "question": problem.question,
+            "gold": problem.gold,
+            "answer": self.answer,
+            "correct": self.correct,
+            "score": self.score,
+            "kind": problem.kind,
+            "options": list(problem.options),
+            "category": problem.category,
+            "turns": [{name: getattr(turn, name) for name in _TURN_FIELDS} for turn in self.turns],
+        }
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> Self:
+        problem = Problem(
+            record["id"],
+            record["question"],
+            record["gold"],
+            record["kind"],
+            tuple(record["options"]),
+            record["category"],
+        )
+        turns = tuple(Turn(**turn) for turn in record["turns"])
+        return cls(problem, turns, record["answer"], record["correct"], record["sample"], record["score"])

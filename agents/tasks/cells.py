@@ -1,0 +1,89 @@
+"""The values in a table's row, as a problem needs them. A bad one raises ValueError, which names it."""
+
+import ast
+import json
+from collections.abc import Iterable
+from string import ascii_uppercase
+from typing import Any, get_args
+
+from ..errors import suggest
+from ..grading import gold_answer
+from ..problem import Kind, Problem
+from .tables import Row
+
+KINDS: dict[str, Kind] = {kind: kind for kind in get_args(Kind)}
+
+
+def require(row: Row, names: Iterable[str]) -> None:
+    for name in names:
+        if name not in row:
+            raise ValueError(f"there is no '{name}' column, only {', '.join(map(repr, row)):.200}.")
+
+
+def text(value: Any, column: str) -> str | None:
+    """A cell as text, or None if it is empty."""
+    if isinstance(value, str):
+        return value.strip() or None
+    if isinstance(value, dict | list | bytes):
+        raise ValueError(f"'{column}' must be text or a number, not {value!r:.60}.")
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
+        return str(int(value))  # A column of whole numbers with a gap in it is saved as floats.
+    return None if value is None or value != value else str(value)
+
+
+def count(value: Any, column: str) -> int | None:
+    if value is None or (typed := text(value, column)) is None:
+        return None
+    if not typed.isdecimal():
+        raise ValueError(f"'{column}' must be a whole number, not {value!r:.60}.")
+    return int(typed)
+
+
+def kind(value: Any) -> Kind | None:
+    if (typed := text(value, "kind")) is None:
+        return None
+    if (known := KINDS.get(typed.lower())) is None:
+        raise ValueError(f"{typed!r:.60} is not a kind of answer. {suggest(typed, KINDS)}")
+    return known
+
+
+def options(value: Any) -> tuple[str, ...]:
+    """From a list, or from a cell that holds one in brackets, or between bars, or one to a line."""
+    if value is None:
+        return ()
+    if isinstance(value, str):
+        value = _split(value.strip())
+    if isinstance(value, dict) and "".join(value).upper() == ascii_uppercase[: len(value)]:
+        value = list(value.values())
+    if not isinstance(value, list):
+        raise ValueError(f"'options' must be a list, not {value!r:.60}.")
+    if len(value) > len(ascii_uppercase):
+        raise ValueError(f"there are {len(value)} options, and only 26 letters.")
+    return tuple([item.strip() if type(item) is str else text(item, "options") or "" for item in value])
+
+
+def _split(cell: str) -> Any:
+    if not cell.startswith(("[", "{")):
+        parts = cell.split("\n" if "\n" in cell else "|") if cell else []
+        if len(parts) == 1:
+            raise ValueError(f"'options' holds one value, {cell!r:.60}: write a JSON list, or a|b|c.")
+        return parts
+    try:
+        # pandas writes a list into a CSV cell as Python does, with single quotes.
+        return json.loads(cell) if cell[1:].lstrip().startswith('"') and "', " not in cell else _literal(cell)
+    except (ValueError, SyntaxError, RecursionError, MemoryError, TypeError):
+        raise ValueError(f"'options' is not a valid list: {cell!r:.60}.") from None
+
+
+def _literal(cell: str) -> Any:
+    value = ast.literal_eval(cell)
+    if isinstance(value, list) and len(value) == 1:  # NumPy's ['a' 'b'] reads as one joined string.
+        raise ValueError(cell)
+    return value
+
+
+def check_gold(problem: Problem) -> None:
+    """A gold answer that cannot be read would mark every reply wrong."""
+    if problem.gold is not None and gold_answer(problem) is None:
+        wanted = {"choice": "one of the options, by letter or by text", "text": "text", "math": "a formula"}
+        raise ValueError(f"the answer {problem.gold!r:.60} is not {wanted.get(problem.kind, 'a number')}.")

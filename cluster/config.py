@@ -1,0 +1,117 @@
+"""A recipe, which holds every setting of a run, and its [serve] section."""
+
+from ipaddress import ip_address
+from typing import Any, Literal, get_args
+
+from pydantic import Field, model_validator
+
+from ..agents.config import Settings, TaskSettings
+from ..runtime.config import AgentSettings, DebateSettings, JudgeSettings, ModelSettings, PoolSettings
+from ..runtime.teams.building import make_team
+from ..runtime.teams.spec import TeamSpec
+from ..studies.config import EvalSettings, FingerprintSettings, ScalingSettings, SweepSettings
+from ..trainers.config import GrpoSettings, Ladder, SftSettings, TrainSettings, VectorSettings
+
+
+class ServeSettings(Settings):
+    host: str = Field(default="127.0.0.1", min_length=1)
+    """The address to listen on. Any but loopback needs an API key."""
+    port: int = Field(default=8000, ge=1, le=65535)
+    """The port to listen on."""
+    replicas: PoolSettings = PoolSettings()
+    """Loaded copies of the model: a number, or `{min, max}` to follow the load."""
+    api_key_env: str = "MOOT_API_KEY"
+    """The environment variable that holds the key which clients must send."""
+    admin_key_env: str = "MOOT_ADMIN_KEY"
+    """The variable that holds the key for changing vectors and defaults. Unset, nothing can be changed."""
+    state: str | None = None
+    """The folder that keeps those changes. The default is `serve/` in the run."""
+    debate: bool = True
+    """Also serve the explicit debate, whose models load when it is first asked for."""
+    max_tokens: int = Field(default=4096, ge=1)
+    """The most tokens in one reply, and the default for a chat request that sets no limit."""
+    max_choices: int = Field(default=16, ge=1)
+    """The most replies to one request: `n` times the number of prompts."""
+    max_strength: float = Field(default=20, gt=0)
+    """The largest steering strength, in either direction."""
+    max_body_bytes: int = Field(default=2**20, ge=1)
+    """The largest request body."""
+    max_queued: int = Field(default=256, ge=1)
+    """Requests that may wait at each busy replica. Further ones get a 503 at once."""
+
+    @property
+    def is_loopback(self) -> bool:
+        try:
+            return ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host == "localhost"
+
+    @property
+    def origin(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"http://{host}:{self.port}"
+
+    @property
+    def base_url(self) -> str:
+        return f"{self.origin}/v1"
+
+
+StageName = Literal["debate", "sft", "grpo", "vectors", "eval", "sweep", "scaling"]
+STAGES: tuple[StageName, ...] = get_args(StageName)
+_PAPER = {"sft": {"ladder": dict.fromkeys(Ladder.model_fields, 0) | {"full": 1}}, "grpo": {"reward": "paper"}}
+_PAPER_UNLESS_SET = {"sft": {"keep": "majority"}, "grpo": {}}
+
+
+class Recipe(Settings):
+    stages: tuple[StageName, ...] = Field(default=("debate", "sft", "grpo", "vectors", "eval"), min_length=1)
+    """The stages that `moot run` does."""
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    """Seeds generated problems, ties, training, and sampling on the transformers engine."""
+    method: Literal["moot", "paper"] = "moot"
+    """`paper` trains as "Latent Agents" does, in place of whatever `sft.ladder` and `grpo.reward` say."""
+    student: str | None = None
+    """The model to train. The default is `model.name`."""
+    model: ModelSettings = ModelSettings()
+    """The model behind every agent and judge that names no other."""
+    task: TaskSettings = TaskSettings()
+    """The problems to debate and to train on."""
+    debate: DebateSettings = DebateSettings()
+    """How debates go."""
+    agents: dict[str, AgentSettings] = {}
+    """What sets one agent apart, as `[agents.agent_2]`."""
+    judges: dict[str, JudgeSettings] = {}
+    """Judges by name, as `[judges.strict]`. Several make a panel."""
+    train: TrainSettings = TrainSettings()
+    """Where training runs."""
+    sft: SftSettings = SftSettings()
+    """Training on debates."""
+    grpo: GrpoSettings = GrpoSettings()
+    """Training on rewards."""
+    vectors: VectorSettings = VectorSettings()
+    """Agent vectors."""
+    eval: EvalSettings = EvalSettings()
+    """The comparison of methods."""
+    sweep: SweepSettings = SweepSettings()
+    """The steering studies."""
+    scaling: ScalingSettings = ScalingSettings()
+    """The team-size study."""
+    fingerprint: FingerprintSettings = FingerprintSettings()
+    """The attribution study's larger classifiers."""
+    serve: ServeSettings = ServeSettings()
+    """The endpoint."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_the_paper(cls, data: Any) -> Any:
+        if not isinstance(data, dict) or data.get("method") != "paper":
+            return data
+        given = {name: keys for name in _PAPER if isinstance(keys := data.get(name, {}), dict)}
+        return data | {name: _PAPER_UNLESS_SET[name] | keys | _PAPER[name] for name, keys in given.items()}
+
+    @property
+    def base_model(self) -> str:
+        """The model that training starts from."""
+        return self.student or self.model.name
+
+    def team(self) -> TeamSpec:
+        return make_team(self.model, self.debate, self.task, self.agents, self.judges, self.seed)

@@ -1,0 +1,104 @@
+"""`moot serve`: deploy the endpoint on Ray Serve, and take it down again on Ctrl-C."""
+
+import io
+import logging
+import os
+import re
+import socket
+import threading
+from contextlib import redirect_stdout, suppress
+from typing import Any
+
+from ...agents.errors import InputError, MootError
+from ...runtime.config import ModelSettings
+from ...runtime.engines.model_files import local_model
+from ...runtime.progress import console
+from ...runtime.shortages import shortage
+from ...runtime.steering.files import load_vectors
+from ...runtime.store.folder import Folder
+from ...runtime.teams.spec import TeamSpec
+from ..config import ServeSettings
+from .api import MODEL
+from .controls import Controls
+from .keys import Keys
+
+
+def build(
+    model: ModelSettings, vectors: Folder | None, settings: ServeSettings, team: TeamSpec | None = None
+) -> Any:
+    """The Serve application, once the key, the model and the vectors are known to be good."""
+    if model.url:
+        raise InputError("Moot serves a model that it loads itself: remove model.url.")
+    keys = _keys(settings)
+    path = local_model(model.name)
+    loaded = load_vectors(vectors, path) if vectors else {}
+    state = Folder(settings.state) if settings.state else None
+    names = Controls(loaded, state, path).read().vectors
+    console.print(f"Loading {model.name} (steering: {', '.join(names) or 'none'})")
+
+    # Ray reads its settings on import, which therefore has to wait for the session.
+    from .replica import application
+
+    return application(model, loaded, state, settings, keys, team if settings.debate else None)
+
+
+def serve(
+    model: ModelSettings, vectors: Folder | None, settings: ServeSettings, team: TeamSpec | None = None
+) -> None:
+    """Serve the model, and `team`'s debate beside it, until interrupted. Call this inside a Ray session."""
+    _keys(settings)
+    _check_address(settings)
+    app = build(model, vectors, settings, team)
+
+    from ray import serve as ray_serve
+
+    if not os.environ.get("MOOT_DEBUG"):
+        logging.getLogger("ray.serve").setLevel(logging.WARNING)
+    running = ray_serve.status()
+    if running.proxies or running.applications:
+        # Serve would keep its present address, which may be public, and ignore ours.
+        raise InputError("Ray Serve is already running on this cluster: stop it with 'serve shutdown'.")
+    try:
+        ray_serve.start("HeadOnly", {"host": settings.host, "port": settings.port})
+        try:
+            ray_serve.run(app, name="moot")
+        except RuntimeError as error:
+            applications = ray_serve.status().applications.values()
+            reports = [part.message for each in applications for part in each.deployments.values()]
+            raise _cause("\n".join([str(error), *reports])) from error
+        console.print(f"Serving '{MODEL}' at {settings.base_url}, with a playground at {settings.origin}")
+        with suppress(KeyboardInterrupt):
+            threading.Event().wait()
+    finally:
+        with redirect_stdout(io.StringIO()):  # Ray reports the end of Serve's own controller as a failure.
+            ray_serve.shutdown()
+
+
+def _keys(settings: ServeSettings) -> Keys:
+    client, admin = os.environ.get(settings.api_key_env), os.environ.get(settings.admin_key_env)
+    if not client and not settings.is_loopback:
+        raise InputError(f"Serving on {settings.host} needs an API key: set {settings.api_key_env}.")
+    if admin and admin == client:
+        raise InputError(f"{settings.admin_key_env} is the clients' key too, so they could undo any lock.")
+    return Keys.of(client, admin)
+
+
+def _check_address(settings: ServeSettings) -> None:
+    """Serve's proxy would retry a busy port for a minute and then fail with a traceback."""
+    with socket.socket(socket.AF_INET6 if ":" in settings.host else socket.AF_INET) as trial:
+        trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            trial.bind((settings.host, settings.port))
+        except OSError as error:
+            raise InputError(
+                f"Cannot listen on port {settings.port} of {settings.host} ({error.strerror}): "
+                "choose another port or host."
+            ) from None
+
+
+def _cause(report: str) -> MootError:
+    """Serve reports a replica's failure only as the text of its traceback."""
+    if explained := re.findall(r"errors\.(InputError|MootError): (.+)", report):
+        kind, message = explained[-1]
+        return (InputError if kind == "InputError" else MootError)(message)
+    return shortage(report) or MootError(f"The endpoint did not start: {report}")

@@ -1,0 +1,182 @@
+"""The recipe's sections for models, debates, agents and judges."""
+
+from importlib.util import find_spec
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from ..agents.config import OPERATIONAL, Rules, Settings, listed
+from ..agents.errors import InputError
+
+EngineKind = Literal["vllm", "openai", "transformers"]
+
+
+class PoolSettings(Settings):
+    """A pool of actors grows from `min` to `max` while work is waiting, and shrinks back when idle."""
+
+    min: int = Field(default=1, ge=1)
+    """Actors to keep."""
+    max: int = Field(default=1, ge=1)
+    """The most actors to start."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_count(cls, value: Any) -> Any:
+        if isinstance(value, int):
+            value = {"min": value}
+        return {"max": value.get("min", 1), **value} if isinstance(value, dict) else value
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.max < self.min:
+            raise ValueError("max is less than min")
+        return self
+
+
+class ModelSettings(Settings):
+    name: str = Field(default="HuggingFaceTB/SmolLM2-360M-Instruct", min_length=1)
+    """A hub name, a model folder, or the name that the server at `url` knows."""
+    engine: Annotated[Literal["auto", EngineKind], OPERATIONAL] = "auto"
+    """`auto` is `openai` with a URL, `vllm` on a GPU, and `transformers` on a CPU."""
+    url: Annotated[tuple[str, ...], BeforeValidator(listed), OPERATIONAL] = ()
+    """One OpenAI-compatible base URL, or several that serve the same model."""
+    api_key_env: Annotated[str, OPERATIONAL] = "OPENAI_API_KEY"
+    """The environment variable that holds the key for `url`."""
+    dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    """`auto` is float32 on a CPU and the model's own type on a GPU. Where a processor lacks bfloat16, the
+    transformers engine uses float32 for it."""
+    tensor_parallel: Annotated[int, OPERATIONAL] = Field(default=1, ge=1)
+    """GPUs for each vLLM replica."""
+    gpu_share: Annotated[float, OPERATIONAL] = Field(default=1.0, gt=0, le=1)
+    """The share of a GPU that a replica takes, so that small models can share one."""
+    replicas: Annotated[PoolSettings, OPERATIONAL] = PoolSettings()
+    """Loaded copies of the model: a number, or `{min, max}`."""
+    concurrency: Annotated[int | None, OPERATIONAL] = Field(default=None, ge=1)
+    """Requests in flight for each replica or URL. The default is 48 on transformers, otherwise 256."""
+    timeout: Annotated[float, OPERATIONAL] = Field(default=600, gt=0)
+    """Seconds to wait for one reply from a URL."""
+    requests_per_minute: Annotated[float | None, OPERATIONAL] = Field(default=None, gt=0)
+    """The most requests to send to each URL."""
+    prompt_price: Annotated[float, OPERATIONAL] = Field(default=0, ge=0)
+    """The cost of a million prompt tokens, for `debate.max_cost`."""
+    completion_price: Annotated[float, OPERATIONAL] = Field(default=0, ge=0)
+    """The cost of a million generated tokens."""
+    vllm: Annotated[dict[str, Any], OPERATIONAL] = {}
+    """Further arguments for vLLM's engine, such as `max_model_len`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return {"name": value} if isinstance(value, str) else value
+
+    @field_validator("url")
+    @classmethod
+    def _plain_urls(cls, urls: tuple[str, ...]) -> tuple[str, ...]:
+        for parts in map(urlsplit, urls):
+            if parts.scheme not in ("http", "https") or not parts.hostname:
+                raise ValueError("a URL starts with http:// or https://")
+            if parts.username or parts.password or parts.query:
+                raise ValueError("a URL is stored with the run, so put its key in OPENAI_API_KEY instead")
+        return urls
+
+    @model_validator(mode="after")
+    def _url_matches_engine(self) -> Self:
+        if self.engine != "auto" and (self.engine == "openai") != bool(self.url):
+            raise ValueError("the openai engine needs a url, and the other engines take none")
+        return self
+
+    @property
+    def key(self) -> str:
+        """Equal for the models that one loaded copy can serve."""
+        return " ".join([self.name, self.dtype, *self.url])
+
+    def embedded(self, name: str) -> Self:
+        """Another model, loaded by Moot itself with these settings."""
+        free = {"url": (), "engine": "auto", "prompt_price": 0, "completion_price": 0, "concurrency": None}
+        return self.model_copy(update={"name": name} | (free if self.url else {}))
+
+    def engine_kind(self, gpu: bool) -> EngineKind:
+        if self.url:
+            return "openai"
+        kind = ("vllm" if gpu else "transformers") if self.engine == "auto" else self.engine
+        if kind == "vllm" and not find_spec("vllm"):
+            raise InputError(
+                "vLLM is not installed: install Moot's 'vllm' extra, or set model.engine=transformers."
+            )
+        return kind
+
+    def slots(self, kind: EngineKind) -> int:
+        return self.concurrency or (48 if kind == "transformers" else 256)
+
+
+class Sampling(Settings):
+    temperature: float = Field(default=0.7, ge=0, le=2)
+    """0 always takes the likeliest token."""
+    top_p: float = Field(default=1.0, gt=0, le=1)
+    """Nucleus sampling."""
+    max_tokens: int = Field(default=512, ge=1)
+    """The longest reply."""
+    stop: tuple[Annotated[str, Field(min_length=1)], ...] = ()
+    """Strings that end a reply."""
+
+
+class WorkedExample(Settings):
+    question: str
+    """The question of a worked example."""
+    reply: str
+    """Its reply, with the answer on the last line."""
+
+
+class AgentSettings(Settings):
+    persona: str | None = None
+    """`chain_of_thought`, `self_critique`, `program_of_thought`, `plain`, or a name for your own `style`."""
+    style: str | None = None
+    """The instruction that makes this persona."""
+    examples: tuple[WorkedExample, ...] | None = None
+    """Worked examples, in place of the task's."""
+    model: ModelSettings | None = None
+    """Keys that differ from `[model]`."""
+    sampling: Sampling | None = None
+    """Keys that differ from `[debate.sampling]`."""
+
+
+class JudgeSettings(Settings):
+    rubric: str = "The reasoning is sound and the final answer is right."
+    """What the judge looks for."""
+    function: str | None = None
+    """Your own judge in place of a model: `module:function`, taking a problem and a reply."""
+    model: ModelSettings | None = None
+    """Keys that differ from `[model]`."""
+    sampling: Sampling | None = None
+    """The default is temperature 0 and 256 tokens."""
+
+
+class RewriterSettings(Settings):
+    model: ModelSettings | None = None
+    """Keys that differ from `[model]`. A model that is not on the panel is the most neutral."""
+    sampling: Sampling | None = None
+    """The default is temperature 0, and half as many tokens again as the longest turn may have."""
+
+
+class DebateSettings(Rules):
+    agents: int = Field(default=3, ge=1, le=1000)
+    """How many agents. They are named `agent_1`, `agent_2` and so on."""
+    examples: int = Field(default=2, ge=0, le=16)
+    """Worked examples for each persona, where the task has them (`arithmetic` does)."""
+    sampling: Sampling = Sampling()
+    """How agents sample."""
+    rewriter: RewriterSettings = RewriterSettings()
+    """Who rewrites turns when `anonymity` is `rewritten`."""
+    score: bool = False
+    """Have the judges score each finished debate. Its `score` is the mean of their judgements."""
+    samples: Annotated[int, OPERATIONAL] = Field(default=1, ge=1)
+    """How many times to debate each problem."""
+    max_tokens: Annotated[int | None, OPERATIONAL] = Field(default=None, ge=1)
+    """Stop, resumably, before the stage has spent this many tokens in and out."""
+    max_cost: Annotated[float | None, OPERATIONAL] = Field(default=None, gt=0)
+    """The same for cost, at the models' prices."""
+    persona_actors: Annotated[PoolSettings, OPERATIONAL] = PoolSettings(min=1, max=64)
+    """Actors that play the personas, each for up to 256 debates at once."""
+    judge_actors: Annotated[PoolSettings, OPERATIONAL] = PoolSettings(min=1, max=16)
+    """Actors that score debates."""

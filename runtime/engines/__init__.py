@@ -1,0 +1,1 @@
+"""The engines, which all have one method: generate."""

@@ -1,0 +1,93 @@
+"""The one interface between Moot and a language model."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from ...agents.debate.chat import Message, Reply
+from ...agents.errors import MootError
+from ..steering.vectors import MOST_REMOVED, Steering, Vector
+
+
+class RequestError(MootError):
+    """This request cannot succeed as it stands, though others can: a prompt longer than the context, say."""
+
+
+class EngineLost(MootError):
+    """The engine went away through no fault of the request, so the debate is worth replaying."""
+
+
+class Unreachable(EngineLost):
+    """The server does not answer at all, so another should get the request."""
+
+    url = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """Messages or token ids to continue, and how."""
+
+    messages: Sequence[Message] = ()
+    token_ids: Sequence[int] = ()
+    max_tokens: int = 512
+    temperature: float = 0.7
+    top_p: float = 1.0
+    stop: Sequence[str] = ()
+    seed: int | None = None
+    steering: Steering | None = None
+    json_schema: dict[str, Any] | None = None
+    """The shape of the reply, for engines that can enforce one. The caller still validates."""
+    logprobs: int | None = None
+    """Give each token its log probability, and this many of the likeliest tokens with theirs."""
+    readout: Sequence[Vector] = ()
+    """Read each of these in the state that picks each token."""
+
+    @property
+    def watched(self) -> list[int]:
+        return sorted({vector.layer for vector in self.readout})
+
+    def check_fit(self, config: Any) -> None:
+        sizes, steering = config.get_text_config(), self.steering or Steering()
+        for vector in (*steering.vectors, *self.readout):
+            if not 0 <= vector.layer < sizes.num_hidden_layers or vector.values.shape != (sizes.hidden_size,):
+                raise RequestError(f"The vector '{vector.name}' does not fit this model's layers or width.")
+        if len(steering.removed) > MOST_REMOVED:
+            raise RequestError(f"A request may project out at most {MOST_REMOVED} vectors.")
+
+
+@dataclass(frozen=True, slots=True)
+class Token:
+    """A generated token, with whatever its request asked to know."""
+
+    id: int
+    text: str
+    logprob: float | None
+    """After steering, and before temperature."""
+    likeliest: Sequence[tuple[str, float]]
+    readout: Mapping[str, float]
+
+
+OnText = Callable[[str], None]
+OnToken = Callable[[Token], None]
+
+
+class Engine(Protocol):
+    async def generate(self, request: Request, on_text: OnText | None = None) -> Reply:
+        """Generate one reply, passing each new piece to `on_text` on the caller's event loop.
+
+        Embedded engines keep debate tags in the text and leave out the token that ended it.
+        Cancelling the call stops the work.
+        """
+        ...
+
+    async def close(self) -> None: ...
+
+
+class SteerableEngine(Engine, Protocol):
+    """An engine that holds the model itself."""
+
+    async def generate(
+        self, request: Request, on_text: OnText | None = None, on_token: OnToken | None = None
+    ) -> Reply:
+        """`on_token` gets each token but an end token, before `on_text` gets its text."""
+        ...

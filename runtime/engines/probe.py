@@ -1,0 +1,43 @@
+"""Proof, at start-up, that an engine's steering works on the path that it will serve from."""
+
+import asyncio
+from typing import Any
+
+import numpy as np
+
+from ...agents.errors import MootError
+from ..steering.vectors import Steering, Vector
+from .interface import Request, SteerableEngine, Token
+
+
+async def probe(engine: SteerableEngine, config: Any) -> None:
+    """Refuse to go on unless a vector that drowns the model picks its tokens, and can be projected out."""
+    for seed in range(3):  # A vector may happen to pick the end token, which leaves nothing to read.
+        if await _obeys(engine, config.get_text_config(), seed):
+            return
+    raise MootError(
+        "A steering vector has no effect on this model: try model.vllm.enforce_eager=true, or another "
+        "model.engine."
+    )
+
+
+async def _obeys(engine: SteerableEngine, sizes: Any, seed: int) -> bool:
+    values = np.random.default_rng(seed).normal(0, 1000, sizes.hidden_size).astype(np.float32)
+    middle = sizes.num_hidden_layers // 2
+    early, late = Vector("early", max(0, middle - 1), values), Vector("late", middle, values)
+
+    async def tokens(strength: float, *removed: Vector) -> list[Token]:
+        # Two tokens, because a prompt and what follows it can run in different compiled graphs.
+        steering, found = Steering(((early, strength),), removed=removed), []
+        request = Request(token_ids=[5, 6, 7], max_tokens=2, temperature=0, steering=steering, readout=[late])
+        await engine.generate(request, on_token=found.append)
+        return found
+
+    up, down, removed = await asyncio.gather(tokens(1), tokens(-1), tokens(1, late))
+    return (
+        len(up) == len(down) == 2
+        and all(
+            a.id != b.id and a.readout["late"] - b.readout["late"] > 1 for a, b in zip(up, down, strict=True)
+        )
+        and (middle == 0 or all(abs(token.readout["late"]) < 0.1 for token in removed))
+    )

@@ -1,0 +1,230 @@
+"""Continuous batching for a transformers model, with a prefix cache.
+
+Every step lays the new tokens of all running sequences in one row, with no padding. The model's own
+layers run on that row, and only attention, which is registered here, looks at one sequence at a time.
+Shapes: T tokens, H heads, D head size, L layers, V vocabulary.
+"""
+
+from collections import deque
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
+from transformers import AttentionInterface
+
+from ...steering.hooks import steered
+from ...steering.vectors import Values
+from ..interface import Request
+
+ATTENTION = "moot_sequences"
+_STEP_TOKENS = 1024
+_KV_BYTES = 3 * 2**30
+_CACHE_BYTES = 2**29
+_CACHE_SEQUENCES = 256
+
+
+@dataclass(eq=False)
+class Sequence:
+    request: Request
+    tokens: list[int]
+    limit: int
+    """The length at which generation is cut."""
+    computed: int = 0
+    """How many tokens have their keys and values in `kv_L2HTD`."""
+    kv_L2HTD: Tensor = field(default_factory=lambda: torch.empty(0))
+    states: dict[int, Values] = field(default_factory=dict)
+    """The output of the layers that the request watches, at the last computed token."""
+
+    def __post_init__(self) -> None:
+        self.prompt_tokens = len(self.tokens)
+        steering, seed = self.request.steering, self.request.seed
+        self.steered_from = steering.first_position(self.prompt_tokens) if steering else self.limit
+        self.random = np.random.default_rng(None if seed is None else seed % 2**64)
+        # What each position's keys and values depend on: its token, and any steering there.
+        self.marks = np.zeros(self.limit, np.int64)
+        self.marks[self.steered_from :] = int(steering.salt[:10], 16) << 22 if steering else 0
+        self.marks[: self.prompt_tokens] += self.tokens
+
+    def append(self, token: int) -> None:
+        self.marks[len(self.tokens)] += token
+        self.tokens.append(token)
+
+    def shared_with(self, other: "Sequence") -> int:
+        """The length of the common prefix, short of the last token, which must run to give logits."""
+        length = min(len(self.tokens) - 1, len(other.tokens))
+        differing = np.flatnonzero(self.marks[:length] != other.marks[:length])
+        return int(differing[0]) if len(differing) else length
+
+
+class _Span:
+    """One sequence's place in a step's row, with views of its cache made once for all layers."""
+
+    def __init__(self, sequence: Sequence, start: int, count: int) -> None:
+        self.sequence, self.start, self.count = sequence, start, count
+        self.end = sequence.computed + count
+        kv_L2HTD = sequence.kv_L2HTD[..., : self.end, :]
+        self.new = kv_L2HTD[..., sequence.computed :, :].unbind()
+        self.keys, self.values = kv_L2HTD[:, :1].unbind(), kv_L2HTD[:, 1:].unbind()
+
+
+def causal_mask(queries: int, keys: int, window: int | None, device: torch.device) -> Tensor:
+    """Which of `keys` positions each of the last `queries` may attend to."""
+    positions = torch.arange(keys, device=device)
+    distance = positions[-queries:, None] - positions
+    return (distance >= 0) & (distance < (window or keys))
+
+
+def _attention(
+    module: Any, query: Tensor, key: Tensor, value: Tensor, _mask: Any, **options: Any
+) -> tuple[Tensor, None]:
+    layer, scale, window = module.layer_idx, options.get("scaling"), options.get("sliding_window")
+    spans: list[_Span] = options["spans"]
+    counts = [span.count for span in spans]
+    _, heads, _, width = query.shape
+    # Query heads that share a key head stand in for tokens, so the cache is read once for them all.
+    grouped_THGD = query[0].transpose(0, 1).reshape(-1, key.shape[1], heads // key.shape[1], width)
+    outputs = []
+    for span, new, rows in zip(
+        spans, torch.cat([key, value]).split(counts, dim=2), grouped_THGD.split(counts), strict=True
+    ):
+        span.new[layer].copy_(new)
+        keys, values = span.keys[layer], span.values[layer]
+        if span.count == 1 and span.end <= (window or span.end):
+            outputs.append(scaled_dot_product_attention(rows, keys, values, scale=scale))
+            continue
+        mask = causal_mask(span.count, span.end, window, query.device)
+        output = scaled_dot_product_attention(
+            query.narrow(2, span.start, span.count), keys, values, mask, scale=scale, enable_gqa=True
+        )
+        outputs.append(output[0].transpose(0, 1).reshape(rows.shape))
+    return torch.cat(outputs).reshape(1, -1, heads, width), None
+
+
+AttentionInterface.register(ATTENTION, _attention)
+
+
+def unsupported(config: Any) -> str | None:
+    """What a model has that the attention above would get wrong, if anything."""
+    if getattr(config, "attn_logit_softcapping", None):
+        return "soft-capped attention"
+    if config.model_type == "gpt_oss":
+        return "attention sinks"
+    others = set(getattr(config, "layer_types", None) or ()) - {"full_attention", "sliding_attention"}
+    return f"{min(others)} layers" if others else None
+
+
+def takes_attention(model: Any) -> bool:
+    """Whether a loaded model's attention can be replaced by one of Moot's."""
+    return model.is_backend_compatible() and not unsupported(model.config.get_text_config())
+
+
+class Batch:
+    """Sequences wait, run a step at a time, and then serve as cached prefixes until memory is short."""
+
+    def __init__(self, model: Any, size: int) -> None:
+        self.model, self.size = model, size
+        self.waiting: deque[Sequence] = deque()
+        self.running: list[Sequence] = []
+        self.cached: list[Sequence] = []
+        config = model.config.get_text_config()
+        heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
+        width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+        self._shape = (config.num_hidden_layers, 2, heads, width)
+        self._token_bytes = int(np.prod(self._shape)) * model.dtype.itemsize
+
+    @torch.inference_mode()
+    def step(self) -> list[tuple[Sequence, Tensor]]:
+        """Run one forward pass. Returns the sequences that are ready for a token, with their logits."""
+        self._admit()
+        spans: list[_Span] = []
+        tokens, positions, steerings = [], [], []
+        for sequence in self.running:
+            new = sequence.tokens[sequence.computed :][: max(1, _STEP_TOKENS - len(tokens))]
+            spans.append(_Span(sequence, len(tokens), len(new)))
+            if steering := sequence.request.steering:
+                first = len(tokens) + max(0, sequence.steered_from - sequence.computed)
+                steerings.append((slice(first, len(tokens) + len(new)), steering))
+            tokens += new
+            positions += range(sequence.computed, spans[-1].end)
+        ready = [span for span in spans if span.end == len(span.sequence.tokens)]
+        device = self.model.device
+        watched = {layer for span in ready for layer in span.sequence.request.watched}
+        with steered(self.model, steerings, watched) as states:
+            logits_TV = self.model(
+                input_ids=torch.tensor([tokens], device=device),
+                position_ids=torch.tensor([positions], device=device),
+                logits_to_keep=torch.tensor(
+                    [span.start + span.count - 1 for span in ready], dtype=torch.long
+                ),
+                use_cache=False,
+                spans=spans,
+            ).logits[0]
+        for span in spans:
+            span.sequence.computed = span.end
+        for span in ready:
+            for layer in span.sequence.request.watched:
+                span.sequence.states[layer] = states[layer][span.start + span.count - 1].float().cpu().numpy()
+        return [(span.sequence, logits_V) for span, logits_V in zip(ready, logits_TV, strict=True)]
+
+    def retire(self, sequence: Sequence) -> None:
+        if sequence in self.waiting:
+            self.waiting.remove(sequence)
+        elif sequence in self.running:
+            self.running.remove(sequence)
+            self.cached.append(sequence)
+            while (
+                len(self.cached) > _CACHE_SEQUENCES
+                or sum(s.computed for s in self.cached) * self._token_bytes > _CACHE_BYTES
+            ):
+                self.cached.pop(0)
+
+    def _admit(self) -> None:
+        pending = sum(len(s.tokens) - s.computed for s in self.running)
+        for sequence in list(self.waiting):
+            reserved = (sequence.limit + sum(s.limit for s in self.running)) * self._token_bytes
+            full = len(self.running) >= self.size or pending >= _STEP_TOKENS or reserved > _KV_BYTES
+            if self.running and full:
+                return
+            shared = [(sequence.shared_with(other), other) for other in self.cached + self.running]
+            reusable, source = max(
+                ((min(length, other.computed), other) for length, other in shared),
+                key=lambda pair: pair[0],
+                default=(0, sequence),
+            )
+            if any(length > reusable + 16 and other in self.running for length, other in shared):
+                continue  # Another sequence is about to compute this prefix, so wait and copy it.
+            layers, pair, heads, width = self._shape
+            sequence.kv_L2HTD = torch.empty(
+                (layers, pair, heads, sequence.limit, width), dtype=self.model.dtype, device=self.model.device
+            )
+            sequence.kv_L2HTD[..., :reusable, :] = source.kv_L2HTD[..., :reusable, :]
+            sequence.computed = reusable
+            pending += len(sequence.tokens) - reusable
+            self.waiting.remove(sequence)
+            self.running.append(sequence)
+
+
+def sample(sequence: Sequence, logits_V: Tensor) -> int:
+    """Draw from the sequence's own random stream, so that its neighbours in the batch change nothing."""
+    request = sequence.request
+    if request.temperature < 1e-5:
+        return int(logits_V.argmax())
+    weights_V, order_V = (logits_V.float() / request.temperature).softmax(0), None
+    if request.top_p < 1:
+        weights_V, order_V = weights_V.sort(descending=True)
+        weights_V = weights_V[: int((weights_V.cumsum(0) < request.top_p).sum()) + 1]
+    cumulative_V = weights_V.cumsum(0, dtype=torch.float64)
+    index = int(torch.searchsorted(cumulative_V, cumulative_V[-1] * sequence.random.random()))
+    return index if order_V is None else int(order_V[index])
+
+
+def logprobs_of(sequence: Sequence, logits_V: Tensor, token: int) -> dict[int, float]:
+    """The token's log probability and those of the likeliest, if the request wants them."""
+    if sequence.request.logprobs is None:
+        return {}
+    logprobs_V = logits_V.float().log_softmax(0)
+    tokens = [*logprobs_V.topk(sequence.request.logprobs).indices.tolist(), token]
+    return dict(zip(tokens, logprobs_V[tokens].tolist(), strict=True))

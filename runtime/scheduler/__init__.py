@@ -1,0 +1,1 @@
+"""Holding many debates, and saving each."""

@@ -1,0 +1,65 @@
+"""Steering vectors on disk: one safetensors file each, which says what model it was made for."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
+
+from ...agents.errors import InputError
+from ..store.folder import Folder
+from .vectors import Vector
+
+_SUFFIX = ".safetensors"
+_LARGEST = 1e9
+
+
+def save_vector(folder: Folder, vector: Vector, base_model: str) -> None:
+    """Write NAME.safetensors. Its `scale` is the length of what a strength of 1 adds."""
+    values = np.ascontiguousarray(vector.values, np.float32)
+    metadata = {"base_model": base_model, "layer": str(vector.layer), "scale": str(np.linalg.norm(values))}
+    folder.write(vector.name + _SUFFIX, save({"vector": values}, metadata | {"origin": str(vector.origin)}))
+
+
+def load_vectors(folder: Folder, model_path: str) -> dict[str, Vector]:
+    """A folder's vectors by name, refused unless each one fits the model in the local folder `model_path`."""
+    files = {file.removesuffix(_SUFFIX): file for file in folder.names() if file.endswith(_SUFFIX)}
+    return {
+        name: parse_vector(name, folder.read(file), model_path, f"{folder}/{file}")
+        for name, file in files.items()
+    }
+
+
+def parse_vector(name: str, data: bytes, model_path: str, source: str) -> Vector:
+    """The vector in a file's bytes, if it fits the model. `source` names the file in an error."""
+    try:
+        values = load(data)["vector"].astype(np.float32)
+        # safetensors reads metadata only from a path, and this file may be in an object store.
+        metadata = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])["__metadata__"]
+        layer, made_for = int(metadata["layer"]), _identity(metadata["base_model"])
+        origin = float(metadata.get("origin", 0))
+    except (SafetensorError, KeyError, ValueError, TypeError, OSError):
+        raise InputError(f"{source} is damaged, or is not a steering vector.") from None
+    if not (np.abs(np.append(values, origin)) < _LARGEST).all():
+        raise InputError(f"{source} holds values that are not finite, or not below {_LARGEST:g}.")
+    config = json.loads(Path(model_path, "config.json").read_bytes())
+    base = _identity(config.get("moot_base_model") or model_path)
+    if made_for not in (base, _identity(model_path)):
+        raise InputError(f"{source} was made for {made_for}, not for {base}.")
+    sizes = config.get("text_config", config)
+    width, depth = sizes["hidden_size"], sizes["num_hidden_layers"]
+    if values.shape != (width,) or not 0 <= layer < depth:
+        raise InputError(
+            f"{source} holds {values.size} values for layer {layer}, "
+            f"and the model has {depth} layers of {width}."
+        )
+    return Vector(name, layer, values, origin)
+
+
+def _identity(model: str) -> str:
+    """One spelling for a model: its hub name when it lies in the hub's cache, and a folder's full path."""
+    path = Path(model)
+    if path.parent.name == "snapshots" and (cached := path.parent.parent.name).startswith("models--"):
+        return cached.removeprefix("models--").replace("--", "/")
+    return str(path.resolve()) if path.is_dir() else model

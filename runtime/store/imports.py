@@ -1,0 +1,159 @@
+"""Debates made elsewhere: Moot's own exports, and the files of the Latent Agents paper."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from ...agents.debate.trace import Trace, Turn
+from ...agents.debate.transcript import CONSENSUS, TAG, verdict_text
+from ...agents.debate.vote import backed_by
+from ...agents.digest import digest
+from ...agents.errors import InputError
+from ...agents.grading import is_correct, read_answer
+from ...agents.problem import Problem
+from ...agents.tasks import cells
+from ...agents.tasks.formats import question_id
+from ...agents.tasks.kinds import infer_kind
+from ...agents.tasks.tables import Columns, Row, read_table
+from .run import Run
+from .shards import SCHEMA, Shards
+from .stage import StageFolder
+
+IMPORTED = "imported"
+"""The model and persona of a turn whose file does not name them, and the mark of an imported stage."""
+_TEXTS = ("debate_trace", "trace")
+_COLUMNS = Columns(
+    {*SCHEMA.names, *_TEXTS, "gold_answer", "consensus_type", "task", "messages"}, ["question", "messages"]
+)
+_TURNS = TypeAdapter(tuple[Turn, ...])
+_OUTCOME = TypeAdapter(tuple[bool | None, float | None])
+_AGREED = re.compile(
+    r"\A(?:All|A majority of|The majority of) (?:the )?agents "
+    r"(?:reached a consensus(?: of| on)?|converged on(?: the (?:solution|answer)(?: of)?)?"
+    r"|agreed(?: on)?):?\s*"
+)
+_NO_VERDICT = re.compile(r"(?i)no[ _](?:consensus|majority)|none$|(?:the )?agents (?:did|could) not")
+_SHARD = 2000
+
+
+def import_debates(file: str | Path, out: str | Path) -> dict[str, Any]:
+    """Make a file's debates the finished debate stage of the run `out`, and return its summary."""
+    # The whole file is checked first, so that a bad row leaves no half-made run.
+    totals, fingerprint = Counter[str](), 0
+    for trace in read_debates(str(file)):
+        fingerprint = digest(fingerprint, trace)
+        totals.update(
+            debates=1, with_verdict=int(trace.answer is not None), correct=int(trace.correct is True)
+        )
+        totals.update(prompt_tokens=trace.prompt_tokens, completion_tokens=trace.completion_tokens)
+    if not totals:
+        raise InputError(f"{file} has no debates.")
+    run, identity = Run(out), {IMPORTED: f"{fingerprint:016x}"}
+    with run.writing():
+        stage = run.stage("debate")
+        if stage.exists("traces") and stage.changes(identity):
+            raise InputError(f"{run} already has other debates: choose another --out.")
+        stage.begin(identity)
+        if stage.result is None:
+            shards, traces = Shards(stage), read_debates(str(file))
+            shards.folder.remove()  # What an interrupted import left.
+            while records := [trace.to_record() for trace in islice(traces, _SHARD)]:
+                shards.add(records)
+            stage.finish(dict(totals))
+    return dict(totals)
+
+
+def is_imported(stage: StageFolder) -> bool:
+    return IMPORTED in stage.read_json("stage.json")
+
+
+def read_debates(path: str) -> Iterator[Trace]:
+    samples, seen = Counter[str](), set[tuple[str, int]]()
+    for place, row in read_table(path, _COLUMNS):
+        try:
+            row = _from_messages(row) if "messages" in row else row
+            problem = _problem(row)
+            sample = cells.count(row.get("sample"), "sample")
+            sample = samples[problem.id] if sample is None else sample
+            if (problem.id, sample) in seen:
+                raise ValueError(f"an earlier row has the id {problem.id!r:.60} and sample {sample}.")
+            seen.add((problem.id, sample))
+            samples[problem.id] += 1
+            trace = (_from_record if "turns" in row else _from_text)(row, problem, sample)
+        except ValidationError as error:
+            first = error.errors()[0]
+            where = ".".join(map(str, first["loc"]))
+            raise InputError(f"{path}, {place}: not a debate ({where}: {first['msg']}).") from None
+        except ValueError as error:
+            raise InputError(f"{path}, {place}: {error}") from None
+        yield trace
+
+
+def _from_messages(row: Row) -> Row:
+    match row["messages"]:
+        case [*_, {"role": "user", "content": question}, {"role": "assistant", "content": text}]:
+            return row | {"question": question, "trace": text}
+    raise ValueError("'messages' must end with a user's question and an assistant's debate.")
+
+
+def _problem(row: Row) -> Problem:
+    cells.require(row, ["question"])
+    if not (question := cells.text(row["question"], "question")):
+        raise ValueError("the question is empty.")
+    # In an export `answer` is the verdict, and in the paper's mixture it is the gold answer.
+    names = ("gold", "gold_answer") if "turns" in row else ("gold", "gold_answer", "answer")
+    gold = next((cells.text(row[name], name) for name in names if name in row), None)
+    options, category = (
+        cells.options(row.get("options")),
+        cells.text(row.get("category", row.get("task")), "task"),
+    )
+    prose = "consensus_type" in row or re.search("cnn|summar", str(row.get("task")), re.IGNORECASE)
+    kind = cells.kind(row.get("kind")) or ("open" if prose else infer_kind(question, gold, options))
+    id = cells.text(row.get("id"), "id") or question_id(question, options)
+    return Problem(id, question, gold, kind, options, category)
+
+
+def _from_record(row: Row, problem: Problem, sample: int) -> Trace:
+    if not isinstance(row["turns"], list) or not all(isinstance(turn, dict) for turn in row["turns"]):
+        raise ValueError("'turns' must be a list of objects.")
+    unnamed = {"model": IMPORTED, "persona": IMPORTED, "answer": None}
+    turns = _TURNS.validate_python([unnamed | turn for turn in row["turns"]])
+    if not any(turn.persona for turn in turns):
+        raise ValueError("the debate has no turns.")
+    answer = cells.text(row.get("answer"), "answer")
+    correct, score = _OUTCOME.validate_python(
+        (row.get("correct", is_correct(answer, problem)), row.get("score"))
+    )
+    return Trace(problem, turns, answer, correct, sample, score)
+
+
+def _from_text(row: Row, problem: Problem, sample: int) -> Trace:
+    column = next((name for name in _TEXTS if name in row), _TEXTS[0])
+    cells.require(row, [column])
+    text, turns, round = cells.text(row[column], column) or "", [], 1
+    pieces = re.split(f"({TAG.pattern})", text.partition(CONSENSUS)[0])
+    for tag, body in zip(pieces[1::2], pieces[2::2], strict=True):
+        if heading := re.match(r"<\|Round (\d{1,3}) ", tag):
+            round = int(heading[1])
+        elif speaker := re.match(r"<\|Agent (\d+) (Revision)?", tag):
+            said, round = body.removeprefix(":").strip(), max(round, 2) if speaker[2] else round
+            answer = read_answer(said, problem)
+            turns.append(Turn(round, f"agent_{speaker[1]}", IMPORTED, said, answer, persona=IMPORTED))
+    if not turns:
+        raise ValueError(f"'{column}' has no agent's tag, such as <|Agent 1 Solution|>.")
+    consensus, answer = verdict_text(text), None
+    if consensus and not any(
+        _NO_VERDICT.match(str(said)) for said in (consensus, row.get("consensus_type", ""))
+    ):
+        last = {turn.agent: turn.answer for turn in turns if turn.round == round}
+        stated = _AGREED.sub("" if problem.kind == "open" else "The answer is ", consensus)
+        if chosen := re.match(r"Agent (\d+) had the highest", consensus):  # How the paper picks a summary.
+            answer = last.get(f"agent_{chosen[1]}")
+        else:
+            answer = read_answer(stated, problem) or backed_by([*last.values()], problem, len(last) // 2 + 1)
+    return Trace(problem, tuple(turns), answer, is_correct(answer, problem), sample)

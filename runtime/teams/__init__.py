@@ -1,0 +1,1 @@
+"""The description of a team, and what can be done with one."""

@@ -1,0 +1,67 @@
+"""How well a recipe's judges agree with a file of yes-or-no labels."""
+
+import asyncio
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...agents.debate.judge import YES
+from ...agents.errors import InputError
+from ...agents.problem import Problem
+from ...agents.tasks import cells
+from ...agents.tasks.tables import Columns, read_table
+from ...runtime.blocking import wait_for
+from ...runtime.ray_session import ray_session
+from ...runtime.teams.spec import TeamSpec
+from ..stats import Bootstrap, Findings, figures, ratio
+
+_COLUMNS = ("question", "reply", "label")
+_LABELS = {"yes": True, "true": True, "1": True, "no": False, "false": False, "0": False}
+_AT_ONCE = 256
+Labelled = tuple[Problem, str, bool]
+
+
+def judge_agreement(path: str, team: TeamSpec) -> Findings:
+    """The judges say yes at a mean score of a half or more. A failed judgement is left out, and counted."""
+    if not team.judges:
+        raise InputError("The recipe has no judge: add a [judges.NAME] section with a rubric.")
+    rows = read_labels(path)
+    with ray_session():
+        from ...runtime.hosting.judges import seated
+
+        with seated(team) as bench:
+
+            async def score(some: Sequence[Labelled]) -> list[float | None]:
+                return await asyncio.gather(*(bench.score(problem, reply) for problem, reply, _ in some))
+
+            chunks = (rows[start : start + _AT_ONCE] for start in range(0, len(rows), _AT_ONCE))
+            scores = [each for chunk in chunks for each in wait_for(score(chunk))]
+    return agreement([label for *_, label in rows], scores)
+
+
+def agreement(labels: Sequence[bool], scores: Sequence[float | None]) -> Findings:
+    pairs = [(label, score >= YES) for label, score in zip(labels, scores, strict=True) if score is not None]
+    found: Findings = {"n": len(pairs), "unscored": len(labels) - len(pairs)}
+    found |= {"missed": pairs.count((True, False)), "false_alarms": pairs.count((False, True))}
+    if not pairs:
+        return found | {"agreement": None, "kappa": None}
+    table = np.array([(label, said, label == said) for label, said in pairs], float)
+    labelled, said, agreed = Bootstrap(len(pairs)).mean(table).T
+    by_chance = labelled * said + (1 - labelled) * (1 - said)
+    return found | figures(agreement=agreed, kappa=ratio(agreed - by_chance, 1 - by_chance))
+
+
+def read_labels(path: str) -> list[Labelled]:
+    rows = []
+    for place, row in read_table(path, Columns(_COLUMNS, _COLUMNS[1:])):
+        try:
+            cells.require(row, _COLUMNS)
+            question, reply, label = (cells.text(row[name], name) or "" for name in _COLUMNS)
+            if label.lower() not in _LABELS:
+                raise ValueError(f"the label {label!r:.40} is neither yes nor no.")
+        except ValueError as error:
+            raise InputError(f"{path}, {place}: {error}") from None
+        rows.append((Problem(place, question, kind="open"), reply, _LABELS[label.lower()]))
+    if not rows:
+        raise InputError(f"{path} has no labels.")
+    return rows

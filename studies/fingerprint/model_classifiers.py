@@ -1,0 +1,117 @@
+"""The classifiers that need a model, scored beside the default one."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from ...agents.digest import digest
+from ...agents.errors import InputError
+from ...runtime.config import ModelSettings
+from ...runtime.ray_session import keep_ray, ray_session
+from ...runtime.store.run import Run
+from ...runtime.store.shared_storage import check_kept, check_shared
+from ...trainers.config import TrainSettings
+from ..config import FingerprintSettings
+from ..stats import Array, Findings
+from . import validation
+from .corpus import Corpus, Text
+from .features import extract
+from .readers import ReaderGuesses, read, self_recognition, unseen
+from .scoring import scorecard
+from .t5.train import Fold, t5_input, train_t5
+
+NO_ANSWER = "no answer"
+
+
+@dataclass(frozen=True)
+class ModelClassifiers:
+    out: str | Path
+    """The run folder for the readers' replies and the trained models."""
+    readers: Sequence[ModelSettings] = ()
+    t5: bool = False
+    silver: bool = False
+    """Also train T5 on the labels of the first reader with the most examples."""
+    settings: FingerprintSettings = FingerprintSettings()  # noqa: RUF009
+    train: TrainSettings = TrainSettings()  # noqa: RUF009
+
+    def compare(self, corpus: Corpus, held_out: Sequence[Text], seed: int) -> Findings:
+        if self.silver and not self.readers:
+            raise InputError("--silver needs a --reader to make the labels.")
+        check_kept(run := Run(self.out))
+        with run.writing(), keep_ray():
+            check_shared(run)
+            rows = unseen(corpus, self.settings) if self.readers else np.arange(0)
+            readings = [r for model in self.readers for r in read(corpus, model, self.settings, run)]
+            found = [
+                {"name": f"{each.reader}, {each.shots} examples", **_card(corpus, rows, each.guess)}
+                for each in readings
+            ]
+            for name, labelled, labels in self._labels(corpus, rows, readings):
+                found.append(self._t5(run, name, corpus, labelled, labels, held_out, seed))
+        return {
+            "classifiers": [_default(corpus), *found],
+            "self_recognition": self_recognition(corpus, rows, readings),
+        }
+
+    def _labels(
+        self, corpus: Corpus, rows: Array, readings: Sequence[ReaderGuesses]
+    ) -> Iterator[tuple[str, Array, Array]]:
+        if self.t5:
+            yield "t5", np.arange(len(corpus.texts)), corpus.author
+        if self.silver:
+            yield "t5-silver", rows, max(readings, key=lambda reading: reading.shots).guess
+
+    def _t5(
+        self,
+        run: Run,
+        name: str,
+        corpus: Corpus,
+        rows: Array,
+        labels: Array,
+        held_out: Sequence[Text],
+        seed: int,
+    ) -> Findings:
+        """A model for each fold and one for all the texts, trained on `labels` and scored on the truth."""
+        texts = [t5_input(text.problem.question, text.text) for text in (*corpus.texts, *held_out)]
+        known = {int(r): int(a) for r, a in zip(rows, labels, strict=True) if a < len(corpus.authors)}
+        splits = {
+            f"fold-{fold + 1}": Fold(
+                {row: label for row, label in known.items() if corpus.fold[row] != fold},
+                rows[corpus.fold[rows] == fold].tolist(),
+            )
+            for fold in np.unique(corpus.fold[rows])
+        } | {"all": Fold(known, list(range(len(corpus.texts), len(texts))))}
+        if not all(split.labels for split in splits.values()):
+            raise InputError("The reader labelled too few texts for T5 to learn from: choose a stronger one.")
+        stage, settings = run.stage(f"fingerprint/{name}"), self.settings.t5
+        stage.begin({"t5": settings.identity(), "seed": seed, "texts": digest(texts, corpus.authors, splits)})
+        with ray_session():
+            done = train_t5(texts, corpus.authors, splits, settings, self.train, stage, seed)
+        guess = np.zeros(len(texts), int)
+        for part, split in splits.items():
+            guess[split.test] = done[part]["guesses"]
+        return {
+            "name": name,
+            **_card(corpus, rows, guess[rows]),
+            "held_out": validation.score_texts(corpus, held_out, guess[len(corpus.texts) :]),
+            "seconds": sum(part["seconds"] for part in done.values()),
+            "model": f"{stage}/all/model",
+        }
+
+
+def _default(corpus: Corpus) -> Findings:
+    """Timed on the work that T5 is timed on: reading the texts, the folds, and one model for them all."""
+    started = time.monotonic()
+    again = replace(corpus, features=extract([text.text for text in corpus.texts]))
+    guess = validation.guesses(again)
+    validation.train(again)
+    seconds = time.monotonic() - started
+    return {"name": "stylometric", **_card(corpus, np.arange(len(guess)), guess), "seconds": seconds}
+
+
+def _card(corpus: Corpus, rows: Array, guess: Array) -> Findings:
+    authors = [*corpus.authors, *[NO_ANSWER] * bool(guess.max() == len(corpus.authors))]
+    return {"texts": len(rows), **scorecard(corpus.author[rows], guess, corpus.question[rows], authors)}

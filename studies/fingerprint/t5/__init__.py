@@ -1,0 +1,1 @@
+"""T5 as a classifier of authors."""

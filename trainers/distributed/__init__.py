@@ -1,0 +1,1 @@
+"""What all training shares: Ray Train, DeepSpeed and checkpoints."""

@@ -1,0 +1,139 @@
+"""Running a training loop as a Ray Train job, seen from the driver, which imports no torch."""
+
+import sys
+import tempfile
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, closing, redirect_stdout
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ...agents.errors import InputError, MootError
+from ...runtime.progress import Progress, console
+from ...runtime.ray_session import cluster_can_grow, cluster_has_gpu
+from ...runtime.store.folder import Folder
+from ..config import TrainSettings
+from .curves import Row
+from .trackers import trackers
+
+_MOST_THREADS = 16
+_POLL_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class TrainingJob:
+    """What every worker is told."""
+
+    name: str
+    model: str
+    stage: Folder
+    train: TrainSettings
+    batch_size: int
+    """Sequences in one step, over all workers."""
+    seed: int
+    data: int
+    """A digest of the training data."""
+    seq2seq: bool = False
+
+
+def run_job(
+    job: TrainingJob, loop: Callable[..., Row], arguments: tuple[Any, ...], describe: Callable[[Row], str]
+) -> Row:
+    """Call `loop(worker, *arguments)` on every worker, and return what it returns on the first.
+
+    `describe` sees each step's measurements and returns the note for the progress bar.
+    """
+    resources, threads = _share_of_cluster(job.train.workers)
+    if job.train.rollouts == "vllm" and job.name == "grpo" and "GPU" not in resources:
+        raise InputError("train.rollouts is vllm, and Ray has no GPU: set it to transformers.")
+    console.print(f"{job.name}: loading {job.model}")
+    if Path(job.model).is_dir():  # Workers run in another directory.
+        job = replace(job, model=str(Path(job.model).resolve()))
+    # Ray prints its notice of a lost worker on standard output, which is for results.
+    with redirect_stdout(sys.stderr), closing(_run(job, loop, arguments, resources, threads)) as messages:
+        return _follow(job, messages, describe)
+
+
+def _run(
+    job: TrainingJob,
+    loop: Callable[..., Row],
+    arguments: tuple[Any, ...],
+    resources: dict[str, float],
+    threads: int,
+) -> Generator[tuple[str, Any], None, None]:
+    """What the workers post: `started`, a `step` for each, then `finished`. Closing it ends the job."""
+    import ray
+    from ray.exceptions import RayActorError
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    from .supervisor import Supervisor
+
+    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+    actor: Any = ray.remote(Supervisor)
+    supervisor = actor.options(num_cpus=0, max_concurrency=2, scheduling_strategy=here).remote()
+    placement, ended = None, False
+    with tempfile.TemporaryDirectory(prefix="moot-train-", ignore_cleanup_errors=True) as scratch:
+        try:
+            # Inside a list, Ray passes the reference on and leaves the data in its store.
+            fitting = supervisor.fit.remote(job, loop, [ray.put(arguments)], resources, threads, scratch)
+            while not ended:
+                ended = bool(ray.wait([fitting], timeout=_POLL_SECONDS)[0])
+                messages: Any = ray.get(supervisor.collect.remote())
+                for kind, content in messages:
+                    if kind == "failed":
+                        raise content
+                    if kind == "placed":
+                        placement = content
+                    else:
+                        yield kind, content
+            ray.get(fitting)
+        except RayActorError:
+            raise MootError(f"Ray lost the {job.name} job: run the command again to resume it.") from None
+        finally:
+            ray.kill(supervisor)
+            # Ray Train frees an interrupted job's cores through the dashboard, which a private Ray lacks.
+            if placement and not ended:
+                ray.util.remove_placement_group(placement)
+
+
+def _follow(job: TrainingJob, messages: Iterator[tuple[str, Any]], describe: Callable[[Row], str]) -> Row:
+    result: Row = {}
+    with trackers(job.stage, job.train.report_to) as track, ExitStack() as bar:
+        progress = None
+        for kind, content in messages:
+            if kind == "started":  # Again after a restart, and for each model of a job that trains several.
+                bar.close()
+                progress = bar.enter_context(Progress(*content, unit="steps"))
+            elif kind == "step" and progress:
+                track(content)
+                progress.update(content["step"], describe(content))
+            elif kind == "finished":
+                result = content
+    return result
+
+
+def _share_of_cluster(workers: int) -> tuple[dict[str, float], int]:
+    """One worker's Ray resources, and the threads that it may use."""
+    import ray
+
+    kind = "GPU" if cluster_has_gpu() else "CPU"
+    nodes = [int(node["Resources"].get(kind, 0)) for node in ray.nodes() if node["Alive"]]
+    if workers > sum(nodes):
+        shortage = f"train.workers is {workers}, and Ray has {sum(nodes)} {kind}s"
+        if not cluster_can_grow():
+            raise InputError(f"{shortage}: lower it, or run on a cluster.")
+        console.print(f"{shortage}: waiting for more nodes.")
+        return {kind: 1}, 1
+    if kind == "GPU":
+        return {"GPU": 1}, 1
+    threads = max(n for n in range(1, _MOST_THREADS + 1) if sum(cores // n for cores in nodes) >= workers)
+    # Actors that only wait hold slivers of a core, and would keep a request for whole cores waiting.
+    return {"CPU": threads - 0.25}, threads
+
+
+def require_even_split(sequences: int, setting: str, train: TrainSettings) -> None:
+    if sequences % train.workers:
+        raise InputError(
+            f"{train.workers} workers cannot share a batch of {sequences} evenly: "
+            f"make {setting} a multiple of train.workers."
+        )

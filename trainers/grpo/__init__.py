@@ -1,0 +1,1 @@
+"""Reinforcement of short, right answers."""

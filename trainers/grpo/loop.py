@@ -1,0 +1,147 @@
+"""GRPO on a worker: sample under the current limit, reward, update."""
+
+import asyncio
+import os
+from typing import Any
+
+import torch.distributed as dist
+from datasets import Dataset
+from trl import GRPOConfig, GRPOTrainer
+from trl.models import unwrap_model_for_generation
+
+from ...agents.debate.transcript import END
+from ...agents.errors import InputError
+from ...agents.problem import Problem
+from ...runtime.engines.tokens import encode_chat
+from ...runtime.engines.transformers.batching import takes_attention
+from ..config import GrpoSettings
+from ..distributed.curves import Row, known_mean
+from ..distributed.schedule import training_order
+from ..distributed.worker import TrainingLoop, Worker
+from ..model.student import Student
+from ..model.template import prompt
+from .rewards import Rewards, Scored, as_verdict
+from .rollouts import roll_out
+from .schedules import format_weight, token_limit
+
+
+class SparingTrainer(GRPOTrainer):
+    """Leaves out of the forward and backward pass every rollout that is no better or worse than its group."""
+
+    def compute_loss(self, model: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        lengths = inputs["completion_mask"].sum(1) * (inputs["advantages"] != 0)
+        # Workers must all make a pass, of equally many rows. With nothing to learn, it is one token long.
+        count = max(1, int(self.accelerator.gather(lengths.count_nonzero()).max()))  # pyright: ignore
+        rows, length = lengths.topk(count).indices, max(1, int(lengths.max()))
+        kept = dict(inputs)
+        for name, value in inputs.items():
+            if name != "num_items_in_batch":  # The loss stays a mean over the whole step's tokens.
+                kept[name] = (
+                    value[rows] if name.startswith(("prompt", "advantages")) else value[rows, :length]
+                )
+        return super().compute_loss(model, kept, *args, **kwargs)
+
+
+def fit(worker: Worker, settings: GrpoSettings, problems: list[Problem], rewards: Rewards) -> Row:
+    student = worker.load(settings.lora)
+    tokenizer = student.tokenizer
+    context = _check(student, worker.job.model, settings, problems)
+    order = training_order(len(problems), settings.steps * settings.problems_per_step, worker.job.seed)
+    remaining = order[worker.start * settings.problems_per_step :]
+    vllm = worker.job.train.rollouts == "vllm"
+    scored: list[Scored] = []
+
+    async def reward(
+        completion_ids: list[list[int]], problem: list[int], trainer_state: Any, **_: Any
+    ) -> Any:
+        # TRL's own `completions` have lost their special tokens, and so every tag.
+        texts = tokenizer.batch_decode(completion_ids, skip_special_tokens=False)
+        if settings.start == "base":
+            texts = [as_verdict(text, tokenizer.eos_token) for text in texts]
+        weight = format_weight(settings, worker.start + trainer_state.global_step)
+        pairs = zip(problem, texts, strict=True)
+        scored[:] = await asyncio.gather(*(rewards.score(problems[i], text, weight) for i, text in pairs))
+        # One sum, because TRL would count a missing part as zero. A missing whole gets no advantage.
+        return [each.total for each in scored]
+
+    def sample(prompts: list[Any], trainer: Any) -> dict[str, Any]:
+        # TRL's docstring says that each prompt comes once, but its sampler repeats it for every rollout.
+        asked = [encode_chat(tokenizer, messages) for messages in prompts]
+        limit = trainer.generation_config.max_new_tokens
+        with unwrap_model_for_generation(trainer.model_wrapped, trainer.accelerator) as model:
+            written = roll_out(model, asked, trainer.eos_token_ids, limit, settings.temperature)
+        return {"prompt_ids": asked, "completion_ids": written, "logprobs": None}
+
+    def make_trainer(shared: dict[str, Any]) -> GRPOTrainer:
+        config = GRPOConfig(
+            **shared,
+            learning_rate=settings.learning_rate,
+            beta=settings.kl_weight,
+            num_generations=settings.rollouts,
+            temperature=settings.temperature,
+            max_completion_length=settings.first_limit,
+            shuffle_dataset=False,
+            pad_to_multiple_of=None,
+            use_vllm=vllm,
+            vllm_mode="colocate",
+            vllm_max_model_length=context,
+        )
+        rows = [{"prompt": prompt(tokenizer, problems[index]), "problem": index} for index in remaining]
+        score: Any = reward  # TRL takes an async function, though its annotation does not.
+        os.environ["TRL_EXPERIMENTAL_SILENCE"] = "1"
+        # On a GPU, one padded batch is quicker than attending to one sequence at a time.
+        padded = worker.use_gpu or not takes_attention(student.model)
+        return SparingTrainer(
+            student.model,
+            score,
+            config,
+            train_dataset=Dataset.from_list(rows),
+            processing_class=tokenizer,
+            rollout_func=None if padded else sample,
+        )
+
+    def before_step(trainer: GRPOTrainer, step: int) -> None:
+        # Tokens past the limit could earn nothing, so they are never generated.
+        if vllm:
+            trainer.vllm_generation.max_completion_length = token_limit(settings, step)
+        else:
+            trainer.generation_config.max_new_tokens = token_limit(settings, step)
+
+    def measure(logs: dict[str, float], step: int) -> Row:
+        shares: list[Any] = [None] * dist.get_world_size()
+        dist.all_gather_object(shares, scored)
+        everyone: list[Scored] = [each for share in shares for each in share]
+        group = sorted(everyone[: settings.rollouts], key=lambda each: each.total or 0)
+        return {
+            "loss": logs["loss"],
+            "reward": known_mean(each.total for each in everyone),
+            **{name: known_mean(each.parts[name] for each in everyone) for name in group[0].parts},
+            "missing": sum(each.total is None for each in everyone) / len(everyone),
+            "length": logs["completions/mean_length"],
+            "cut_short": logs["completions/clipped_ratio"],
+            "flat_groups": logs["frac_reward_zero_std"],
+            "kl": logs.get("kl"),
+            "limit": token_limit(settings, step),
+            "format_weight": format_weight(settings, step),
+            "rollouts": [
+                {"id": each.id, "text": each.text, "reward": each.total} for each in (group[-1], group[0])
+            ],
+        }
+
+    worker.train(student, TrainingLoop(settings.steps, make_trainer, before_step, measure))
+    worker.save_model(settings.lora)
+    return {}
+
+
+def _check(student: Student, name: str, settings: GrpoSettings, problems: list[Problem]) -> int:
+    """Returns the context that the longest rollout needs."""
+    tokenizer = student.tokenizer
+    if settings.start == "sft" and END not in tokenizer.get_vocab():
+        raise InputError(f"The model '{name}' does not know the debate tags: run `moot sft` on it first.")
+    longest = max(len(encode_chat(tokenizer, prompt(tokenizer, problem))) for problem in problems)
+    if longest + settings.first_limit > student.context:
+        raise InputError(
+            f"A prompt of {longest:,} tokens and a rollout of {settings.first_limit:,} overflow the model's "
+            f"context of {student.context:,}: lower grpo.first_limit, or use shorter problems."
+        )
+    return longest + settings.first_limit

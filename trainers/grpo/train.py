@@ -1,0 +1,92 @@
+"""GRPO under a tightening token limit: the second half of internalization."""
+
+from collections.abc import Container, Iterable
+from contextlib import ExitStack
+from typing import Any
+
+from ...agents.digest import digest
+from ...agents.errors import InputError, MootError
+from ...agents.problem import Problem
+from ...runtime.progress import console
+from ...runtime.store.folder import Folder
+from ...runtime.teams.spec import TeamSpec
+from ..config import GrpoSettings, TrainSettings
+from ..distributed.curves import Row, first_and_last, read_curves
+from ..distributed.launch import TrainingJob, require_even_split, run_job
+from .problems import choose_problems
+from .rewards import NO_JUDGE, Rewards, needs_gold, needs_judges
+
+_FLAT_STEPS_BEFORE_WARNING = 5
+
+
+def train_grpo(
+    problems: Iterable[Problem],
+    model: str,
+    settings: GrpoSettings,
+    train: TrainSettings,
+    stage: Folder,
+    held_out: Container[int],
+    seed: int,
+    judges: TeamSpec | None = None,
+) -> dict[str, Any]:
+    """Reward an SFT `model` for right verdicts, save it to `stage / "model"`, and return a summary.
+
+    `problems` may be endless, and is repeated if it is short. A problem whose key is in `held_out` is left
+    out. The `judge` reward asks the judges of the team `judges`. Call it inside a Ray session.
+    """
+    rollouts = settings.problems_per_step * settings.rollouts
+    require_even_split(rollouts, "grpo.problems_per_step", train)
+    wanted = settings.steps * settings.problems_per_step
+    chosen, left_out = choose_problems(problems, wanted, held_out, needs_gold(settings))
+    job = TrainingJob(
+        "grpo", model, stage, train, rollouts, seed, digest([digest(problem) for problem in chosen])
+    )
+    with ExitStack() as actors:
+        judge = None
+        if needs_judges(settings):
+            if not (judges and judges.judges):
+                raise InputError(NO_JUDGE)
+            from ...runtime.hosting.judges import seated
+
+            judge = actors.enter_context(seated(judges)).score
+        run_job(job, _loop, (settings, chosen, Rewards.of(settings, judge)), _Commentary())
+    curves = read_curves(stage)
+    return {
+        "problems": len(chosen),
+        "left_out": dict(left_out),
+        "steps": len(curves),
+        **first_and_last(curves, "well_formed", "right", "length"),
+    }
+
+
+def _loop(*arguments: Any) -> Row:
+    from .loop import fit
+
+    return fit(*arguments)
+
+
+class _Commentary:
+    """Describes each step, and says so when no rollout beats another, since then nothing is learned."""
+
+    def __init__(self) -> None:
+        self.flat_steps = self.unrewarded_steps = 0
+
+    def __call__(self, row: Row) -> str:
+        self.unrewarded_steps = self.unrewarded_steps + 1 if row["missing"] == 1 else 0
+        if self.unrewarded_steps == _FLAT_STEPS_BEFORE_WARNING:
+            raise MootError(
+                f"No rollout has had a reward for {self.unrewarded_steps} steps: check that the judge "
+                "answers in JSON, or that your function returns a number, and run again to resume."
+            )
+        self.flat_steps = self.flat_steps + 1 if row["flat_groups"] == 1 else 0
+        if self.flat_steps == _FLAT_STEPS_BEFORE_WARNING:
+            advice = (
+                "raise grpo.first_limit and grpo.last_limit, or give sft.ladder's short rungs more weight"
+                if row["cut_short"] > 0.5
+                else "raise grpo.temperature, or use problems that the model gets right only some of the time"
+            )
+            console.print(
+                f"grpo: for {self.flat_steps} steps each problem's rollouts have all scored the same, "
+                f"so nothing is being learned: {advice}."
+            )
+        return f"{row['right'] or 0:.0%} right, {row['length']:.0f} tokens of {row['limit']}"

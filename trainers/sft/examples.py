@@ -1,0 +1,100 @@
+"""Choosing what to train on: the ladder's examples for SFT, and the problems for GRPO."""
+
+from bisect import bisect
+from collections import Counter
+from collections.abc import Container, Iterable
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from typing import Literal
+
+from ...agents.debate.trace import Trace
+from ...agents.debate.transcript import END, Rung, defuse, render, seats, tags, untagged
+from ...agents.digest import digest
+from ...agents.errors import InputError
+from ...agents.problem import Problem
+from ..config import Ladder, SftSettings
+from ..left_out import reasons
+
+_MOST_KEPT_BACK = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    problem: Problem
+    rung: Rung | Literal["final_only"]
+    text: str
+
+
+def choose_debates(
+    traces: Iterable[Trace], settings: SftSettings, held_out: Container[int]
+) -> tuple[list[Trace], Counter[str]]:
+    """The debates to learn from, and how many were left out for each reason."""
+    kept, left_out = [], Counter[str]()
+    for trace in traces:
+        if trace.problem.key in held_out:
+            left_out["held_out"] += 1
+        elif trace.answer is None:
+            left_out["no_verdict"] += 1
+        elif settings.keep == "correct" and trace.correct is False:
+            left_out["not_correct"] += 1
+        elif not trace.passes(settings.min_score):
+            left_out["not_scored" if trace.score is None else "low_score"] += 1
+        else:
+            kept.append(trace)
+    if not kept:
+        raise InputError(
+            f"SFT has no debate to learn from{reasons(left_out)}: "
+            "debate more problems, or use a model that reaches more verdicts."
+        )
+    return kept, left_out
+
+
+def split_validation(debates: list[Trace], share: float, seed: int) -> tuple[list[Trace], list[Trace]]:
+    """The debates to train on and those to keep back, with no problem on both sides."""
+    keys = sorted({trace.problem.key for trace in debates}, key=lambda key: digest(seed, "validation", key))
+    back = set(keys[: min(int(share * len(keys)), _MOST_KEPT_BACK)])
+    return [t for t in debates if t.problem.key not in back], [t for t in debates if t.problem.key in back]
+
+
+def debate_tags(debates: list[Trace]) -> list[str]:
+    """Every tag that these debates can hold, at any rung."""
+    return tags(max(len(seats(trace)) for trace in debates), max(len(trace.rounds) for trace in debates))
+
+
+def ladder_examples(debates: list[Trace], settings: SftSettings, seed: int) -> list[Example]:
+    """Each debate as text, at rungs in the ladder's proportions, whatever order the debates finished in."""
+    draws = sorted(
+        ((trace, draw) for trace in debates for draw in range(settings.examples_per_debate)),
+        key=lambda pair: digest(seed, pair[0].problem.key, pair[0].problem.id, pair[0].sample, pair[1]),
+    )
+    return [
+        Example(t.problem, rung, render(t, rung, digest(seed, t.problem.key) + draw, settings.last_sums))
+        for (t, draw), rung in zip(draws, _deal_rungs(settings.ladder, len(draws)), strict=True)
+    ]
+
+
+def untagged_examples(debates: list[Trace], settings: SftSettings, seed: int) -> list[Example]:
+    """A control for steering: the ladder's examples with no tag but the end."""
+    return [replace(e, text=f"{untagged(e.text)}\n\n{END}") for e in ladder_examples(debates, settings, seed)]
+
+
+def final_examples(debates: list[Trace], settings: SftSettings, seed: int) -> list[Example]:
+    """The `final_only` baseline: as many examples, each only a last reply that gave the verdict."""
+    examples = []
+    for trace in sorted(debates, key=lambda t: digest(seed, t.problem.key, t.problem.id, t.sample)):
+        replies = [
+            turn.text.strip()
+            for turn in trace.rounds[-1]
+            if turn.answer == trace.answer and turn.finish_reason == "stop"
+        ] or [f"The answer is {trace.answer}."]
+        for draw in range(settings.examples_per_debate):
+            reply = replies[(digest(seed, trace.problem.key) + draw) % len(replies)]
+            examples.append(Example(trace.problem, "final_only", f"{defuse(reply)}\n\n{END}"))
+    return examples
+
+
+def _deal_rungs(ladder: Ladder, count: int) -> list[Rung]:
+    # Dealt, not sampled: among a hundred examples, chance alone could leave a rare rung out.
+    rungs, weights = zip(*ladder.model_dump().items(), strict=True)
+    edges = list(accumulate(weights))
+    return [rungs[bisect(edges, (index + 0.5) / count * edges[-1])] for index in range(count)]

@@ -1,0 +1,146 @@
+"""SFT on a worker: next-token loss over a debate, with the prompt masked."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import torch
+import torch.distributed as dist
+import torch.nn.functional as F
+from datasets import Dataset
+from trl import SFTConfig, SFTTrainer
+
+from ...agents.errors import InputError
+from ...runtime.engines.tokens import encode_chat
+from ..config import SftSettings
+from ..distributed.curves import Row
+from ..distributed.schedule import training_order, warm_up_and_decay
+from ..distributed.worker import TrainingLoop, Worker
+from ..model.packing import attend_by_example, example_lengths
+from ..model.student import Student
+from ..model.template import encode_trace, prompt
+from .examples import Example
+
+MASKED = -100
+
+
+def encode(tokenizer: Any, example: Example) -> dict[str, list[int]]:
+    """The prompt and the debate are encoded apart, so the mask ends exactly where generation begins."""
+    asked = encode_chat(tokenizer, prompt(tokenizer, example.problem))
+    written = encode_trace(tokenizer, example.text)
+    return {"input_ids": asked + written, "labels": [MASKED] * len(asked) + written}
+
+
+class TraceTrainer(SFTTrainer):
+    """TRL's fused loss reads the output matrix directly, and would not see the tags' rows."""
+
+    def compute_loss(
+        self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
+    ) -> torch.Tensor:
+        # The count covers every worker, whose gradients are then averaged.
+        return _summed_loss(model, **inputs) / num_items_in_batch * self.accelerator.num_processes
+
+
+def _summed_loss(model: Any, labels: torch.Tensor, **inputs: Any) -> torch.Tensor:
+    """A batch is packed into one row with no padding, and logits are computed only where there is a label."""
+    targets_t = labels[0, 1:]
+    scored_n = (targets_t != MASKED).nonzero().squeeze(1)
+    lengths = example_lengths(inputs["position_ids"]) if "position_ids" in inputs else [labels.shape[1]]
+    logits_nv = model(**inputs, example_lengths=lengths, logits_to_keep=scored_n, use_cache=False).logits[0]
+    return F.cross_entropy(logits_nv.float(), targets_t[scored_n], reduction="sum")
+
+
+@torch.no_grad()
+def _validation_loss(model: Any, rows: Dataset) -> float:
+    """The mean loss of a token. Under ZeRO-3 all workers must make equally many passes, needed or not."""
+    workers, device = dist.get_world_size(), "cuda" if dist.get_backend() == "nccl" else "cpu"
+    total = torch.zeros((), device=device)
+    model.eval()
+    for index in range(dist.get_rank(), math.ceil(len(rows) / workers) * workers, workers):
+        row = {name: torch.tensor([ids], device=device) for name, ids in rows[index % len(rows)].items()}
+        total += _summed_loss(model, **row) * (index < len(rows))
+    model.train()
+    dist.all_reduce(total)
+    return float(total) / sum(len(labels) - labels.count(MASKED) for labels in rows["labels"])
+
+
+def fit(
+    worker: Worker,
+    settings: SftSettings,
+    examples: list[Example],
+    tags: list[str],
+    validation: Sequence[Example] = (),
+) -> Row:
+    student = worker.load(settings.lora, tags)
+    attend_by_example(student.model)
+    # A cut example would teach the model never to reach its verdict.
+    limit = min(settings.max_tokens, student.context)
+    rows, rungs = _rows_that_fit(student, examples, limit)
+    if not rows:
+        raise InputError(
+            f"Every SFT example is longer than {limit:,} tokens: "
+            "raise sft.max_tokens, or give the shorter rungs of sft.ladder some weight."
+        )
+    kept_back, _ = _rows_that_fit(student, validation, limit)
+    steps = math.ceil(len(rows) * settings.epochs / settings.batch_size)
+    order = training_order(len(rows), steps * settings.batch_size, worker.job.seed)
+    peaks = [settings.learning_rate, settings.tag_learning_rate]
+
+    def make_trainer(shared: dict[str, Any]) -> TraceTrainer:
+        config = SFTConfig(
+            **shared,
+            train_sampling_strategy="sequential",
+            padding_free=True,
+            pad_to_multiple_of=None,
+            max_length=None,
+            dataset_kwargs={"skip_prepare_dataset": True},
+        )
+        groups = [
+            {"params": [w for name, w in student.trainable.items() if ("tag_rows" in name) == are_tags]}
+            for are_tags in (False, True)
+        ]
+        return TraceTrainer(
+            student.model,
+            config,
+            train_dataset=rows.select(order[worker.start * settings.batch_size :]),
+            processing_class=student.tokenizer,
+            optimizer_cls_and_kwargs=(torch.optim.AdamW, {"params": groups, "weight_decay": 0.0}),
+        )
+
+    def before_step(trainer: TraceTrainer, step: int) -> None:
+        optimizer: Any = trainer.optimizer
+        for group, peak in zip(optimizer.param_groups, peaks, strict=True):
+            group["lr"] = peak * warm_up_and_decay(step, steps)
+
+    def measure(logs: dict[str, float], step: int) -> Row:
+        row = {"loss": logs["loss"], "learning_rate": peaks[0] * warm_up_and_decay(step, steps)}
+        epoch_ends = (step + 1) * settings.epochs // steps > step * settings.epochs // steps
+        if kept_back and epoch_ends:
+            row["validation_loss"] = _validation_loss(student.model, kept_back)
+        return row
+
+    worker.train(student, TrainingLoop(steps, make_trainer, before_step, measure))
+    worker.save_model(settings.lora, tags)
+    lengths = pc.call_function("list_value_length", [rows.data["input_ids"]]).to_numpy()
+    return {
+        "examples": len(rows),
+        "rungs": dict(rungs),
+        "tokens": int(lengths[order].sum()),
+        "too_long": len(examples) - len(rows),
+    }
+
+
+def _rows_that_fit(student: Student, examples: Sequence[Example], limit: int) -> tuple[Dataset, Counter]:
+    """Every worker holds all the rows, so a token is four bytes and not a Python integer."""
+    columns, rungs = {"input_ids": [], "labels": []}, Counter[str]()
+    for example in examples:
+        if len((row := encode(student.tokenizer, example))["input_ids"]) <= limit:
+            for name, ids in row.items():
+                columns[name].append(np.array(ids, np.int32))
+            rungs[example.rung] += 1
+    table = pa.table({name: pa.array(rows, pa.large_list(pa.int32())) for name, rows in columns.items()})
+    return Dataset(table, fingerprint="examples"), rungs  # Without one, it would hash a copy of the table.

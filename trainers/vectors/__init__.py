@@ -1,0 +1,1 @@
+"""Extracting steering vectors."""

@@ -1,0 +1,110 @@
+"""What a steering vector is made from: a text to move toward, and texts to move away from."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from heapq import nsmallest
+from itertools import islice
+from random import Random
+
+from ...agents.config import Rules
+from ...agents.debate.chat import Message, user
+from ...agents.debate.personas import Persona
+from ...agents.debate.prompts import messages
+from ...agents.debate.trace import Trace
+from ...agents.debate.transcript import agent_tag, defuse
+from ...agents.digest import digest
+from ...agents.errors import InputError
+from ...agents.grading import is_correct
+from ...agents.tasks import cells
+from ...agents.tasks.tables import Columns, read_table
+
+_PAIR = ("question", "positive", "negative")
+
+
+@dataclass(frozen=True)
+class ReplyInContext:
+    """A reply in its context. Debate tags in `lead` and `reply` count as tags."""
+
+    messages: Sequence[Message]
+    reply: str
+    lead: str = ""
+    """What the model has written before the reply."""
+
+
+@dataclass(frozen=True)
+class Contrast:
+    toward: ReplyInContext
+    away: Sequence[ReplyInContext]
+    plain: Sequence[Message]
+    """The prompt after which steering should bring `toward` out."""
+
+
+Contrasts = dict[str, list[Contrast]]
+"""By the name of their vector."""
+
+
+def best_debates(traces: Iterable[Trace], most: int) -> list[Trace]:
+    """Right first replies come first, so that a vector carries an agent's manner and not its mistakes."""
+
+    def rank(trace: Trace) -> tuple[int, int]:
+        wrong = sum(is_correct(turn.answer, trace.problem) is False for turn in trace.rounds[0])
+        return wrong, digest(trace.problem.id, trace.sample)  # Not the order in which they finished.
+
+    usable = (t for t in traces if len(t.rounds[0]) > 1 and all(turn.text.strip() for turn in t.rounds[0]))
+    if not (debates := nsmallest(most, usable, key=rank)):
+        raise InputError("These vectors need debates in which at least two agents spoke.")
+    return debates
+
+
+def agent_contrasts(debates: Iterable[Trace], tags: bool = True, shuffle: Random | None = None) -> Contrasts:
+    """Each agent's own first reply against the others', after the same question and tag.
+
+    With `shuffle`, each debate's replies are dealt to its agents at random, which is a control.
+    """
+    found: Contrasts = {}
+    for debate in debates:
+        turns, asked = debate.rounds[0], [user(defuse(debate.problem.text))]
+        replies = [" " * tags + defuse(turn.text.strip()) for turn in turns]
+        if shuffle:
+            shuffle.shuffle(replies)
+        for seat, turn in enumerate(turns):
+            texts = [ReplyInContext(asked, reply, f"{agent_tag(seat + 1, 1)}:" * tags) for reply in replies]
+            found.setdefault(turn.agent, []).append(Contrast(texts.pop(seat), texts, asked))
+    return found
+
+
+def prompt_contrasts(
+    debates: Iterable[Trace], agent: str, personas: Mapping[str, Persona], rules: Rules
+) -> list[Contrast]:
+    """One agent's first replies against the others', each under its own persona as the system prompt."""
+    found, rules = [], rules.model_copy(update={"layout": "classic"})
+    for debate in debates:
+        texts = {
+            t.agent: ReplyInContext(
+                messages(t.agent, personas[t.agent], debate.problem, [], rules), defuse(t.text)
+            )
+            for t in debate.rounds[0]
+        }
+        if agent in texts:
+            found.append(
+                Contrast(texts.pop(agent), list(texts.values()), [user(defuse(debate.problem.text))])
+            )
+    return found
+
+
+def pair_contrasts(path: str, most: int) -> list[Contrast]:
+    found = []
+    for place, row in islice(read_table(path, Columns(_PAIR, _PAIR[1:])), most):
+        try:
+            cells.require(row, _PAIR)
+            texts = {name: cells.text(row[name], name) or "" for name in _PAIR}
+            if empty := next((name for name, text in texts.items() if not text), None):
+                raise ValueError(f"the column '{empty}' is empty.")
+        except ValueError as error:
+            raise InputError(f"{path}, {place}: {error}") from None
+        question, positive, negative = map(defuse, texts.values())
+        asked = [user(question)]
+        found.append(Contrast(ReplyInContext(asked, positive), [ReplyInContext(asked, negative)], asked))
+    if not found:
+        raise InputError(f"{path} has no pairs.")
+    return found
