@@ -1,19 +1,16 @@
 """Persona recovery: does an agent's vector make a model write as that agent did?"""
 
 from collections.abc import Mapping, Sequence
-from itertools import combinations, product
+from itertools import combinations
 
 import numpy as np
 
+from ...agents.debate.trace import Trace
 from ...agents.debate.transcript import untagged
 from ...agents.digest import digest
-from ...runtime.scheduler.job import GenerationJob
 from ...runtime.steering.vectors import Vector
-from ...runtime.store.run import Run
-from ...runtime.teams.spec import TeamSpec
-from ..evaluation.tasks import ROUGES, EvalTask, rouge
+from ..evaluation.tasks import ROUGES, rouge
 from ..stats import Array, Bootstrap, Findings, figures, ratio
-from .arms import SweepArm, hold, replies
 
 
 def random_like(vectors: Mapping[str, Vector], seed: int) -> dict[str, Vector]:
@@ -27,35 +24,25 @@ def random_like(vectors: Mapping[str, Vector], seed: int) -> dict[str, Vector]:
 
 
 def study_recovery(
-    run: Run, team: TeamSpec, exam: EvalTask, arms: Sequence[SweepArm], strengths: list[float]
+    task: str,
+    spoken: Sequence[Trace],
+    steered: Mapping[tuple[str, str, float], Sequence[Trace]],
+    vectors: Mapping[str, Vector],
 ) -> Findings:
-    """`arms` starts with the trained model and the base model, and any others are controls."""
-    agents = [seat.name for seat in team.agents if seat.name in arms[0].vectors]
-    voices = team.one_round(*team.agents, samples=1, score=False)
-    stage = run.stage(f"sweep/agents/{exam.name}")
-    real = GenerationJob("the agents", voices, lambda: exam.problems, stage, {"task": exam.task.identity()})
-    # Arms on one model share its unsteered replies.
-    first = {arm.seat.model.key: arm for arm in reversed(arms)}
-    dockets = {
-        (arm.name, agent, strength): (arm if strength else first[arm.seat.model.key]).docket(
-            run, team, exam, agent, strength, score=False
-        )
-        for arm, agent, strength in product(arms, agents, strengths)
-    }
-    hold([real, *dockets.values()])
-    said = [{turn.agent: turn.text for turn in trace.rounds[0]} for trace in replies(real)]
-    scores = {}
-    for key, docket in dockets.items():
-        texts = (untagged(trace.turns[0].text) for trace in replies(docket))
-        scores[key] = [list(rouge(own[key[1]], text).values()) for own, text in zip(said, texts, strict=True)]
-    by_arm = {
-        arm.name: np.array([[scores[arm.name, agent, s] for s in strengths] for agent in agents])
-        for arm in arms
-    }
-    cosines = {
-        f"{a} and {b}": _cosine(arms[0].vectors[a], arms[0].vectors[b]) for a, b in combinations(agents, 2)
-    }
-    found = {"study": "recovery", "task": exam.name, "n": len(said), "cosines": cosines}
+    """`spoken` is what the agents said, and `steered` the replies to the same problems.
+
+    Those are by arm, agent and strength. The arms are the trained model, `base`, and then any controls.
+    """
+    arms, agents, strengths = (list(dict.fromkeys(keys)) for keys in zip(*steered, strict=True))
+    said = [{turn.agent: turn.text for turn in trace.rounds[0]} for trace in spoken]
+
+    def scores(arm: str, agent: str, strength: float) -> list[list[float]]:
+        texts = (untagged(trace.turns[0].text) for trace in steered[arm, agent, strength])
+        return [list(rouge(own[agent], text).values()) for own, text in zip(said, texts, strict=True)]
+
+    by_arm = {arm: np.array([[scores(arm, agent, s) for s in strengths] for agent in agents]) for arm in arms}
+    cosines = {f"{a} and {b}": _cosine(vectors[a], vectors[b]) for a, b in combinations(agents, 2)}
+    found = {"study": "recovery", "task": task, "n": len(said), "cosines": cosines}
     return found | summarise(by_arm, agents, strengths)
 
 
