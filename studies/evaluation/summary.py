@@ -4,17 +4,45 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from math import sqrt
 from statistics import NormalDist, fmean, stdev
-from typing import Any
+from typing import NotRequired, TypedDict
 
 from ...agents.debate.trace import Trace
-from .tasks import Metric, marks
+from .tasks import ROUGES, Metric, marks
 
-Row = dict[str, Any]
 Measures = dict[str, dict[str, float]]
 """For each measure, its mean on each problem by id."""
 
 BASELINES = ("single", "debate")
 _Z = NormalDist().inv_cdf(0.975)
+
+
+class PairedGain(TypedDict):
+    n: int
+    difference: float
+    stderr: float
+    interval: list[float]
+
+
+class SummaryRow(TypedDict):
+    """One method on one task, as `eval/summary.json` stores it. Tokens are means for a problem."""
+
+    task: str
+    method: str
+    n: int
+    accuracy: float | None
+    stderr: float | None
+    prompt_tokens: float
+    completion_tokens: float
+    unanswered: float
+    truncated: float
+    interval: list[float] | None
+    metric: Metric
+    versus: dict[str, PairedGain]
+    unscored: int
+    rouge1: NotRequired[float]
+    rouge2: NotRequired[float]
+    rougeL: NotRequired[float]
+    trained_on: NotRequired[int]
 
 
 def measure(traces: Iterable[Trace], metric: Metric = "accuracy") -> Measures:
@@ -24,7 +52,7 @@ def measure(traces: Iterable[Trace], metric: Metric = "accuracy") -> Measures:
         values = marks(trace, metric) | {
             "prompt_tokens": trace.prompt_tokens,
             "completion_tokens": trace.completion_tokens,
-            "unanswered": trace.answer is None,
+            "unanswered": 1 if trace.answer is None else 0,
             "truncated": sum(turn.finish_reason == "length" for turn in replies) / (len(replies) or 1),
         }
         for name, value in values.items():
@@ -32,7 +60,9 @@ def measure(traces: Iterable[Trace], metric: Metric = "accuracy") -> Measures:
     return {name: {id: fmean(values) for id, values in by_id.items()} for name, by_id in samples.items()}
 
 
-def summarise(task: str, traces: Mapping[str, Iterable[Trace]], metric: Metric = "accuracy") -> list[Row]:
+def summarise(
+    task: str, traces: Mapping[str, Iterable[Trace]], metric: Metric = "accuracy"
+) -> list[SummaryRow]:
     """A row for each method that has traces, compared with the baselines on the problems that they share."""
     measured = {method: found for method, each in traces.items() if (found := measure(each, metric))}
     scores = {method: measures.get("accuracy", {}) for method, measures in measured.items()}
@@ -44,16 +74,30 @@ def summarise(task: str, traces: Mapping[str, Iterable[Trace]], metric: Metric =
             for baseline in BASELINES
             if baseline != method and (difference := paired(scores[method], scores.get(baseline, {})))
         }
-        rows.append(
-            {"task": task, "method": method, "n": len(values), "accuracy": None, "stderr": _stderr(values)}
-            | {name: fmean(by_id.values()) for name, by_id in measures.items()}
-            | {"interval": _wilson(values), "metric": metric, "versus": versus}
-            | {"unscored": len(measures["unanswered"]) - len(values)}
+        means = {name: fmean(by_id.values()) for name, by_id in measures.items()}
+        row = SummaryRow(
+            task=task,
+            method=method,
+            n=len(values),
+            accuracy=means.get("accuracy"),
+            stderr=_stderr(values),
+            prompt_tokens=means["prompt_tokens"],
+            completion_tokens=means["completion_tokens"],
+            unanswered=means["unanswered"],
+            truncated=means["truncated"],
+            interval=_wilson(values),
+            metric=metric,
+            versus=versus,
+            unscored=len(measures["unanswered"]) - len(values),
         )
+        for name in ROUGES:
+            if name in means:
+                row[name] = means[name]
+        rows.append(row)
     return rows
 
 
-def paired(scores: Mapping[str, float], baseline: Mapping[str, float]) -> Row | None:
+def paired(scores: Mapping[str, float], baseline: Mapping[str, float]) -> PairedGain | None:
     """The mean gain over a baseline, with its 95% interval by Student's t."""
     from scipy.special import stdtrit
 

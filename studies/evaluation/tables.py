@@ -7,19 +7,19 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from .summary import BASELINES, Row
+from .summary import BASELINES, SummaryRow
 
 _SCORES = {"accuracy": "accuracy %", "judge": "judge's score %", "rouge": "ROUGE-L %"}
 
 
-def _gain(row: Row, baseline: str) -> str:
+def _gain(row: SummaryRow, baseline: str) -> str:
     if not (gain := row["versus"].get(baseline)):
         return ""
     low, high = (f"{100 * end:+.1f}" for end in gain["interval"])
     return f"{100 * gain['difference']:+.1f} ({low}, {high})"
 
 
-def cells(row: Row) -> dict[str, str]:
+def cells(row: SummaryRow) -> dict[str, str]:
     score = "none" if row["accuracy"] is None else f"{100 * row['accuracy']:.1f}"
     return {
         "method": row["method"],
@@ -33,11 +33,11 @@ def cells(row: Row) -> dict[str, str]:
     }
 
 
-def _by_task(rows: Sequence[Row]) -> dict[str, list[dict[str, str]]]:
+def _by_task(rows: Sequence[SummaryRow]) -> dict[str, list[dict[str, str]]]:
     return {task: list(map(cells, group)) for task, group in groupby(rows, lambda row: row["task"])}
 
 
-def summary_table(rows: Sequence[Row]) -> Group:
+def summary_table(rows: Sequence[SummaryRow]) -> Group:
     """It leaves out `vs debate`, to fit in 80 columns."""
     tables = []
     for task, lines in _by_task(rows).items():
@@ -53,7 +53,7 @@ def summary_table(rows: Sequence[Row]) -> Group:
     return Group(*tables[:-1])
 
 
-def summary_markdown(rows: Sequence[Row]) -> str:
+def summary_markdown(rows: Sequence[SummaryRow]) -> str:
     blocks = []
     for task, lines in _by_task(rows).items():
         grid = [list(lines[0]), ["---", *["--:"] * (len(lines[0]) - 1)], *(line.values() for line in lines)]

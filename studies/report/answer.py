@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from ..evaluation.summary import Row
+from ..evaluation.summary import SummaryRow
 
 _NAMES = {
     "single": "one agent",
@@ -13,22 +13,22 @@ _NAMES = {
 }
 
 
-def tokens(row: Row) -> float:
+def tokens(row: SummaryRow) -> float:
     return row["prompt_tokens"] + row["completion_tokens"]
 
 
-def meaning(rows: Sequence[Row]) -> str:
+def meaning(rows: Sequence[SummaryRow]) -> str:
     """For the rows of one task. A gain counts only where its paired interval leaves out zero."""
     scored = {row["method"]: row for row in rows if row["accuracy"] is not None}
     if sentences := list(_comparisons(scored)):
         return " ".join(sentences)
     if not scored:
         return "No reply could be scored."
-    best = max(scored.values(), key=lambda row: row["accuracy"])
+    best = max(scored.values(), key=lambda row: row["accuracy"] or 0)
     return f"{best['method']} scores {best['accuracy']:.1%}, with no baseline to compare it with."
 
 
-def _comparisons(scored: Mapping[str, Row]) -> Iterator[str]:
+def _comparisons(scored: Mapping[str, SummaryRow]) -> Iterator[str]:
     team = next((method for method in ("debate", "vote") if method in scored), "")
     trained = next((method for method in ("internalized", "sft") if method in scored), "")
     for method, baseline in ((team, "single"), (trained, "debate" if "debate" in scored else "single")):

@@ -1,13 +1,14 @@
 """The report's charts, as SVG that can stand inside a page."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from io import StringIO
+from typing import Any
 
 from markupsafe import Markup
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from ..evaluation.summary import Row
+from ..evaluation.summary import SummaryRow
 from ..plots import token_axis, write
 from .answer import tokens
 
@@ -22,13 +23,16 @@ def inline(figure: Figure) -> Markup:
     return Markup(text.getvalue()[text.getvalue().index("<svg") :])
 
 
-def accuracy_figure(rows: Sequence[Row]) -> Figure:
+def accuracy_figure(rows: Sequence[SummaryRow]) -> Figure:
     """Each method's score with its interval, against its tokens."""
     figure = Figure(figsize=(6.4, 3.4), layout="constrained")
     axes = figure.subplots()
-    for row, marker in zip((row for row in rows if row["interval"]), "osD^vP*Xh", strict=False):
-        reach = [[abs(end - row["accuracy"])] for end in row["interval"]]
-        axes.errorbar(max(1, tokens(row)), row["accuracy"], reach, fmt=marker, capsize=3, label=row["method"])
+    markers = iter("osD^vP*Xh")
+    for row in rows:
+        if row["accuracy"] is not None and row["interval"] and (marker := next(markers, None)):
+            score = row["accuracy"]
+            reach = [[abs(end - score)] for end in row["interval"]]
+            axes.errorbar(max(1, tokens(row)), score, reach, fmt=marker, capsize=3, label=row["method"])
     token_axis(axes, "tokens a problem, in and out")
     axes.margins(x=0.15)
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
@@ -38,7 +42,7 @@ def accuracy_figure(rows: Sequence[Row]) -> Figure:
     return figure
 
 
-def curve_figures(stage: str, rows: Sequence[Row]) -> list[Figure]:
+def curve_figures(stage: str, rows: Sequence[Mapping[str, Any]]) -> list[Figure]:
     figures = []
     for names in _CURVES.get(stage, _CURVES["sft"]):
         known = {name: [(r["step"], r[name]) for r in rows if r.get(name) is not None] for name in names}

@@ -15,7 +15,13 @@ from ...runtime.store.folder import Folder
 from ...runtime.store.shards import SCHEMA, Shards
 
 SAMPLE = 1000
-MOVES = ("stayed right", "wrong to right", "right to wrong", "stayed wrong")
+MOVES = {
+    (True, True): "stayed right",
+    (False, True): "wrong to right",
+    (True, False): "right to wrong",
+    (False, False): "stayed wrong",
+}
+"""By whether an answer was right before a revision, and after it."""
 
 
 @dataclass(frozen=True)
@@ -73,5 +79,5 @@ def moves(traces: Sequence[Trace]) -> dict[int, Counter[str]]:
     for trace in (trace for trace in traces if trace.correct is not None):
         for before, after in _revisions(trace):
             was, now = (bool(is_correct(turn.answer, trace.problem)) for turn in (before, after))
-            counts.setdefault(after.round, Counter())[MOVES[2 * (not now) + (not was)]] += 1
+            counts.setdefault(after.round, Counter())[MOVES[was, now]] += 1
     return dict(sorted(counts.items()))

@@ -1,8 +1,9 @@
 """Gathering whatever a run has, and writing its page."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
@@ -14,7 +15,7 @@ from ...runtime.store.folder import Folder
 from ...runtime.store.run import Run
 from ...trainers.distributed.curves import read_curves
 from ..evaluation.methods import TRAINED
-from ..evaluation.summary import Row
+from ..evaluation.summary import SummaryRow
 from ..evaluation.tables import cells
 from .answer import meaning
 from .charts import accuracy_figure, curve_figures, inline
@@ -51,7 +52,7 @@ def write_report(folder: str | Path) -> str:
         source=source,
         totals=debates.totals if debates else None,
         sampled=len(sample),
-        move_names=MOVES,
+        move_names=MOVES.values(),
         moves=moves(sample),
         curves={name: list(map(inline, curve_figures(name, rows))) for name, rows in trained.items() if rows},
         sweeps=list(sweep_sections(run)),
@@ -66,15 +67,15 @@ def write_report(folder: str | Path) -> str:
     return f"{run}/{NAME}"
 
 
-def _debates_stage(run: Run, stages: Sequence[Row]) -> tuple[str, Folder | None]:
+def _debates_stage(run: Run, stages: Sequence[Mapping[str, Any]]) -> tuple[str, Folder | None]:
     """The run's own debates, or else those of its evaluation."""
     names = [row["stage"] for row in stages if row.get("debates")]
     name = next((name for name in names if name.rpartition("/")[2] == "debate"), "")
     return name, run.find(name) if name else None
 
 
-def _tasks(run: Run) -> Iterator[Row]:
-    summary = run.read_json("eval/summary.json") if run.exists("eval/summary.json") else []
+def _tasks(run: Run) -> Iterator[dict[str, object]]:
+    summary: list[SummaryRow] = run.read_json("eval/summary.json") if run.exists("eval/summary.json") else []
     for task in dict.fromkeys(row["task"] for row in summary):
         rows = [row for row in summary if row["task"] == task]
         chart = inline(accuracy_figure(rows)) if any(row["interval"] for row in rows) else ""
