@@ -67,21 +67,21 @@ def coverage(trials: int = 1000, items: int = 300, resamples: int = 1000) -> Non
     for _ in range(trials):
         votes = analyse(two_answers(a, b, items, 5, random), resamples=resamples)
         errors = analyse(estimates_of(log_errors(0.5, 1.2, 0.6, items, 5, random)), resamples=resamples)
+        assert votes.forecast and errors.estimates
         known = {
-            "accuracy": (votes, "accuracy", a / (a + b)),
-            "icc": (votes, "icc", 1 / (a + b + 1)),
-            "vote of 5": (votes["sizes"][4], "vote", stats.betabinom.sf(2, 5, a, b)),
-            "pass@5": (votes["sizes"][4], "pass_at_n", stats.betabinom.sf(0, 5, a, b)),
-            "vote of 29": (votes["advice"]["sizes"][28], "accuracy", stats.betabinom.sf(14, 29, a, b)),
-            "modal accuracy": (votes, "modal_accuracy", stats.beta.sf(0.5, a, b)),
-            "icc of log error": (errors, "icc", 1.2**2 / (1.2**2 + 0.6**2)),
-            "bias": (errors["estimates"], "bias", 0.5),
-            "bias share": (errors["estimates"], "bias_share", (0.5**2 + 1.2**2) / (0.5**2 + 1.2**2 + 0.6**2)),
-            "mse of 30": (errors["estimates"]["mse"][29], "mse", 0.5**2 + 1.2**2 + 0.6**2 / 30),
+            "accuracy": (votes.accuracy, a / (a + b)),
+            "icc": (votes.icc, 1 / (a + b + 1)),
+            "vote of 5": (votes.sizes[4].vote, stats.betabinom.sf(2, 5, a, b)),
+            "pass@5": (votes.sizes[4].pass_at_n, stats.betabinom.sf(0, 5, a, b)),
+            "vote of 29": (votes.forecast.advice.sizes[28].accuracy, stats.betabinom.sf(14, 29, a, b)),
+            "modal accuracy": (votes.forecast.modal_accuracy, stats.beta.sf(0.5, a, b)),
+            "icc of log error": (errors.icc, 1.2**2 / (1.2**2 + 0.6**2)),
+            "bias": (errors.estimates.bias, 0.5),
+            "bias share": (errors.estimates.bias_share, (0.5**2 + 1.2**2) / (0.5**2 + 1.2**2 + 0.6**2)),
+            "mse of 30": (errors.estimates.mse[29].mse, 0.5**2 + 1.2**2 + 0.6**2 / 30),
         }
-        for label, (row, name, truth) in known.items():
-            low, high = row[f"{name}_interval"]
-            results[label].append((truth, row[name], low <= truth <= high))
+        for label, (found, truth) in known.items():
+            results[label].append((truth, found.value, found.low <= truth <= found.high))
     for label, rows in results.items():
         truth, estimate, covered = np.mean(rows, axis=0).round(3).tolist()
         print(json.dumps({"statistic": label, "truth": truth, "estimate": estimate, "covered": covered}))
@@ -94,8 +94,10 @@ def pilots() -> None:
     for spread, items in product((4, 2), (150, 1000, 5000)):
         samples = samples_of(draw(softmax_chances(items, 10, spread, random), 35, random))
         found = analyse(samples, largest=30, resamples=100)
-        points = {name: round(100 * found["pilot"][name], 2) for name in ("mean_error", "noise")}
-        print(json.dumps({"items": items, "icc": round(found["icc"], 2), **points}))
+        assert found.forecast and found.forecast.pilot
+        pilot = found.forecast.pilot
+        points = {"mean_error": round(100 * pilot.mean_error, 2), "noise": round(100 * pilot.noise, 2)}
+        print(json.dumps({"items": items, "icc": round(found.icc.value, 2), **points}))
 
 
 if __name__ == "__main__":

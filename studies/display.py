@@ -6,15 +6,15 @@ from collections.abc import Iterable
 from rich.table import Table
 from rich.text import Text
 
-from .stats import Findings
+from .stats import Statistic
 
 
-def figure(found: Findings, name: str, form: str = ".1f", scale: float = 100, unit: str = "") -> str:
+def figure(statistic: Statistic, form: str = ".1f", scale: float = 100, unit: str = "") -> str:
     """A figure with its interval, if it has one."""
-    if found[name] is None:
+    if not statistic.known:
         return "undefined"
-    ends = ", ".join(f"{end * scale:{form}}" for end in found[f"{name}_interval"] or ())
-    return f"{found[name] * scale:{form}}{unit}" + (f" ({ends})" if ends else "")
+    ends = ", ".join(f"{end * scale:{form}}" for end in statistic.interval or ())
+    return f"{statistic.value * scale:{form}}{unit}" + (f" ({ends})" if ends else "")
 
 
 def table(headings: Iterable[str], rows: Iterable[Iterable[object]], names: int = 1) -> Table:

@@ -11,21 +11,22 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter, StrMethodFormatter
 
 from ..agents.errors import InputError
+from .stats import Statistic
+from .team.results import TeamStudy
 
-Row = dict[str, Any]
 FORMATS = (".svg", ".png", ".pdf")
 _NO_METADATA = dict.fromkeys(["Date", "Creator", "Format", "Type"])
 
 
-def curve(axes: Axes, x: Sequence[float], rows: Sequence[Row], name: str, label: str, **style: Any) -> None:
-    """A figure of each row, with its interval as a band."""
-    (line,) = axes.plot(x, [row[name] for row in rows], label=label, **style)
-    low, high = zip(*(row[f"{name}_interval"] or [row[name]] * 2 for row in rows), strict=True)
+def curve(axes: Axes, x: Sequence[float], y: Sequence[Statistic], label: str, **style: Any) -> None:
+    """A line through the values, with their intervals as a band."""
+    (line,) = axes.plot(x, [point.value for point in y], label=label, **style)
+    low, high = zip(*(point.interval or (point.value, point.value) for point in y), strict=True)
     axes.fill_between(x, low, high, color=line.get_color(), alpha=0.12, linewidth=0)
 
 
-def team_figure(found: Row) -> Figure:
-    """Accuracy against size and against cost, from what `study_team` found."""
+def team_figure(found: TeamStudy) -> Figure:
+    """Accuracy against size and against cost."""
     figure = Figure(figsize=(9, 3.6), layout="constrained")
     by_size, by_cost = figure.subplots(1, 2)
     _against_size(by_size, found)
@@ -34,39 +35,41 @@ def team_figure(found: Row) -> Figure:
         axes.yaxis.set_major_formatter(PercentFormatter(1))
         axes.spines[["top", "right"]].set_visible(False)
         axes.legend(frameon=False, fontsize="small")
-    by_size.set_ylabel("within a factor of ten" if "estimates" in found else "accuracy")
+    by_size.set_ylabel("within a factor of ten" if found.estimates else "accuracy")
     return figure
 
 
-def _against_size(axes: Axes, found: Row) -> None:
-    rows = found["sizes"]
-    sizes = [row["n"] for row in rows]
-    curve(axes, sizes, rows, "vote", found["combined_by"].replace("_", " "), marker=".")
-    curve(axes, sizes, rows, "pass_at_n", "pass@N", marker=".")
-    if forecast := found.get("pilot"):
-        predicted = [(row["n"], row["predicted"]) for row in forecast["sizes"]]
+def _against_size(axes: Axes, found: TeamStudy) -> None:
+    rows = found.sizes
+    sizes = [row.n for row in rows]
+    curve(axes, sizes, [row.vote for row in rows], found.combined_by.replace("_", " "), marker=".")
+    curve(axes, sizes, [row.pass_at_n for row in rows], "pass@N", marker=".")
+    if found.forecast and found.forecast.pilot:
+        predicted = [(row.n, row.predicted.value) for row in found.forecast.pilot.sizes]
         axes.plot(*zip(*predicted, strict=True), "k--", linewidth=1, label="predicted from five replies")
-    if len(found["members"]) > 1:
-        axes.axhline(max(found["members"].values()), color="grey", linestyle=":", label="best member")
+    if len(found.members) > 1:
+        axes.axhline(max(found.members.values()), color="grey", linestyle=":", label="best member")
     axes.set_xlabel("team size")
     axes.locator_params(axis="x", integer=True)
 
 
-def _against_cost(axes: Axes, found: Row) -> None:
-    unit, rows = found["tokens_per_reply"] or 1, found["sizes"]
-    curve(axes, [row["n"] * unit for row in rows], rows, "vote", "one round", marker=".")
-    if ahead := found.get("advice", {}).get("sizes", [])[len(rows) - 1 :]:
-        label = "predicted" if len(ahead) > 1 else ""
-        curve(axes, [row["n"] * unit for row in ahead], ahead, "accuracy", label, color="C0", linestyle="--")
+def _against_cost(axes: Axes, found: TeamStudy) -> None:
+    unit, rows = found.tokens_per_reply or 1, found.sizes
+    curve(axes, [row.n * unit for row in rows], [row.vote for row in rows], "one round", marker=".")
     points = defaultdict(list)
-    for row in found.get("adaptive", []):
-        points["adaptive, by lead"].append((row["samples"] * unit, row["accuracy"]))
-    for row in found.get("arms", []):
-        label = row["method"].replace("_", " ") + f", round {row['round']}" * (row["round"] > 1)
-        points[label].append((row["tokens"], row["accuracy"]))
+    if found.forecast:
+        if ahead := found.forecast.advice.sizes[len(rows) - 1 :]:
+            costs, label = [row.n * unit for row in ahead], "predicted" if len(ahead) > 1 else ""
+            curve(axes, costs, [row.accuracy for row in ahead], label, color="C0", linestyle="--")
+        for team in found.forecast.adaptive or ():
+            points["adaptive, by lead"].append((team.samples.value * unit, team.accuracy.value))
+    for arm in found.arms or ():
+        method = arm.method.replace("_", " ")
+        label = f"{method}, round {arm.round}" if arm.round > 1 else method
+        points[label].append((arm.tokens, arm.accuracy.value))
     for colour, (label, pairs) in enumerate(points.items(), 2):
         axes.plot(*zip(*pairs, strict=True), "o-", color=f"C{colour}", markersize=4, linewidth=1, label=label)
-    token_axis(axes, "tokens an item" if found["tokens_per_reply"] else "replies an item")
+    token_axis(axes, "tokens an item" if found.tokens_per_reply else "replies an item")
 
 
 def token_axis(axes: Axes, label: str) -> None:

@@ -4,14 +4,15 @@ A statistic is written once, as arithmetic on sums over items. Each sum is an ar
 the data's own, and the rest come from resamples. Differences of draws are therefore paired.
 """
 
-from typing import Any
+from dataclasses import dataclass
+from math import isfinite, nan
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
 Array = NDArray[Any]
-Findings = dict[str, Any]
 
 RESAMPLES = 1000
 _MOST_BLOCKS = 2000
@@ -41,22 +42,36 @@ def ratio(above: Any, below: Any) -> Array:
     return above / np.where(np.abs(below) > 1e-12, below, np.nan)
 
 
-def figures(**draws: Array) -> Findings:
-    """Each statistic as `name` and its 95% percentile interval as `name_interval`, or None if undefined."""
-    found: Findings = {}
-    for name, values in draws.items():
-        values = values.round(12) + 0  # Without the residue that makes a zero print as -0.0.
-        resampled = values[1:][np.isfinite(values[1:])]
-        known = bool(np.isfinite(values[0]))
-        found[name] = float(values[0]) if known else None
-        enough = known and len(resampled)
-        found[f"{name}_interval"] = np.quantile(resampled, [0.025, 0.975]).tolist() if enough else None
-    return found
+@dataclass(frozen=True)
+class Statistic:
+    """A value with its 95% interval. One that the data leave undefined is NaN, and has no interval."""
 
+    value: float
+    interval: tuple[float, float] | None
 
-def by_size(sizes: Array, **draws: Array) -> list[Findings]:
-    """A row of figures for each team size, from draws with a column for each."""
-    return [
-        {"n": int(n), **figures(**{name: values[:, column] for name, values in draws.items()})}
-        for column, n in enumerate(sizes)
-    ]
+    @classmethod
+    def of(cls, draws: Array) -> Self:
+        """The data's own draw, with the percentile interval of the rest."""
+        draws = draws.round(12) + 0  # Without the residue that makes a zero print as -0.0.
+        if not isfinite(value := float(draws[0])):
+            return cls(nan, None)
+        if not len(resampled := draws[1:][np.isfinite(draws[1:])]):
+            return cls(value, None)
+        low, high = np.quantile(resampled, [0.025, 0.975]).tolist()
+        return cls(value, (low, high))
+
+    @classmethod
+    def by_column(cls, draws: Array) -> list[Self]:
+        return [cls.of(column) for column in draws.T]
+
+    @property
+    def known(self) -> bool:
+        return isfinite(self.value)
+
+    @property
+    def low(self) -> float:
+        return self.interval[0] if self.interval else nan
+
+    @property
+    def high(self) -> float:
+        return self.interval[1] if self.interval else nan

@@ -15,5 +15,6 @@ def agree(labels: str, recipe: str | None = None, /, *, flags: ModelFlags = _NO_
         recipe: A TOML file or a shipped name, with at least one judge.
     """
     from ...studies.evaluation.judge_agreement import judge_agreement
+    from ...studies.json_form import to_json
 
-    print(json.dumps(judge_agreement(labels, flags.apply(recipe).team()), indent=2))
+    print(json.dumps(to_json(judge_agreement(labels, flags.apply(recipe).team())), indent=2))

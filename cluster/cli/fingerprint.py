@@ -27,7 +27,7 @@ class ClassifierFlags(Overrides):
     """The run folder for readers' replies and T5. The default is the run that is studied."""
 
     def options(self, source: str) -> dict[str, Any]:
-        """The arguments of `study_fingerprints` that these flags stand for."""
+        """The arguments of `fingerprint_study` that these flags stand for."""
         if self == _NO_MODELS:
             return {}
         from ...agents.errors import InputError
@@ -82,8 +82,9 @@ def fingerprint(
     """Say how well a text's style gives away the model or persona that wrote it."""
     from ...agents.errors import InputError
     from ...studies.fingerprint import text
-    from ...studies.fingerprint.audit import audit_anonymity
-    from ...studies.fingerprint.study import attribute_replies, study_fingerprints
+    from ...studies.fingerprint.audit import anonymity_audit
+    from ...studies.fingerprint.study import attribute_replies, fingerprint_study
+    from ...studies.json_form import to_json
     from .terminal import results
 
     jobs = {
@@ -101,13 +102,13 @@ def fingerprint(
             print(json.dumps(row, default=str))
         return
     if bias:
-        from ...studies.fingerprint.bias import identity_bias
+        from ...studies.fingerprint.bias import bias_study
 
-        blocks = text.describe_bias(found := identity_bias(source, *bias))
+        blocks = text.describe_bias(found := bias_study(source, *bias))
     elif audit:
-        blocks = text.describe_audit(found := audit_anonymity(source, by, limit=limit, seed=seed))
+        blocks = text.describe_audit(found := anonymity_audit(source, by, limit=limit, seed=seed))
     else:
-        found = study_fingerprints(
+        found = fingerprint_study(
             source,
             by,
             unknown=unknown or (),
@@ -119,7 +120,7 @@ def fingerprint(
         )
         blocks = text.describe(found)
     if as_json:
-        print(json.dumps(found, indent=2, allow_nan=False))
+        print(json.dumps(to_json(found), indent=2, allow_nan=False))
         return
     for block in blocks:
         results.print(block, soft_wrap=False)

@@ -21,7 +21,8 @@ def team(
 ) -> None:
     """Say how large a team is worth paying for."""
     from ...agents.errors import InputError
-    from ...studies.team.study import study_team
+    from ...studies.json_form import to_json
+    from ...studies.team.study import team_study
     from ...studies.team.text import describe
     from .terminal import results
 
@@ -33,13 +34,13 @@ def team(
         from ...studies.plots import check_picture
 
         check_picture(plot)
-    found = study_team(source, *more, margin=margin, largest=largest, ids=wanted)
+    found = team_study(source, *more, margin=margin, largest=largest, ids=wanted)
     if plot:
         from ...studies.plots import save, team_figure
 
         save(team_figure(found), plot)
     if as_json:
-        print(json.dumps(found, indent=2, allow_nan=False))
+        print(json.dumps(to_json(found), indent=2, allow_nan=False))
         return
     for block in describe(found):
         results.print(block, soft_wrap=False)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from ...agents.tasks.tables import Columns, read_table
 from ...runtime.blocking import wait_for
 from ...runtime.ray_session import ray_session
 from ...runtime.teams.spec import TeamSpec
-from ..stats import Bootstrap, Findings, figures, ratio
+from ..stats import Bootstrap, Statistic, ratio
 
 _COLUMNS = ("question", "reply", "label")
 _LABELS = {"yes": True, "true": True, "1": True, "no": False, "false": False, "0": False}
@@ -21,7 +22,19 @@ _AT_ONCE = 256
 Labelled = tuple[Problem, str, bool]
 
 
-def judge_agreement(path: str, team: TeamSpec) -> Findings:
+@dataclass(frozen=True)
+class JudgeAgreement:
+    """`agreement` and `kappa` are None when no reply was scored."""
+
+    n: int
+    unscored: int
+    missed: int
+    false_alarms: int
+    agreement: Statistic | None
+    kappa: Statistic | None
+
+
+def judge_agreement(path: str, team: TeamSpec) -> JudgeAgreement:
     """The judges say yes at a mean score of a half or more. A failed judgement is left out, and counted."""
     if not team.judges:
         raise InputError("The recipe has no judge: add a [judges.NAME] section with a rubric.")
@@ -39,16 +52,22 @@ def judge_agreement(path: str, team: TeamSpec) -> Findings:
     return agreement([label for *_, label in rows], scores)
 
 
-def agreement(labels: Sequence[bool], scores: Sequence[float | None]) -> Findings:
+def agreement(labels: Sequence[bool], scores: Sequence[float | None]) -> JudgeAgreement:
     pairs = [(label, score >= YES) for label, score in zip(labels, scores, strict=True) if score is not None]
-    found: Findings = {"n": len(pairs), "unscored": len(labels) - len(pairs)}
-    found |= {"missed": pairs.count((True, False)), "false_alarms": pairs.count((False, True))}
+    unscored = len(labels) - len(pairs)
     if not pairs:
-        return found | {"agreement": None, "kappa": None}
+        return JudgeAgreement(n=0, unscored=unscored, missed=0, false_alarms=0, agreement=None, kappa=None)
     table = np.array([(label, said, label == said) for label, said in pairs], float)
     labelled, said, agreed = Bootstrap(len(pairs)).mean(table).T
     by_chance = labelled * said + (1 - labelled) * (1 - said)
-    return found | figures(agreement=agreed, kappa=ratio(agreed - by_chance, 1 - by_chance))
+    return JudgeAgreement(
+        n=len(pairs),
+        unscored=unscored,
+        missed=pairs.count((True, False)),
+        false_alarms=pairs.count((False, True)),
+        agreement=Statistic.of(agreed),
+        kappa=Statistic.of(ratio(agreed - by_chance, 1 - by_chance)),
+    )
 
 
 def read_labels(path: str) -> list[Labelled]:

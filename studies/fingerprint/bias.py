@@ -16,7 +16,9 @@ from ...agents.grading import same_answer
 from ...agents.problem import Problem
 from ...runtime.store.exports import debates_of
 from ...runtime.store.run import Run
-from ..stats import Array, Bootstrap, Findings, figures, ratio
+from ..json_form import returning_json
+from ..stats import Array, Bootstrap, Statistic, ratio
+from .results import ChannelBias, IdentityBias
 
 Measure = Callable[[Turn, Turn, Turn, Problem], Iterator[float]]
 """From an agent's turn, a peer's and the agent's revision, a value for each disagreement."""
@@ -26,12 +28,12 @@ def answer_moves(own: Turn, peer: Turn, revised: Turn, problem: Problem) -> Iter
     """1 for taking the peer's answer, -1 for keeping its own and 0 for neither, so the mean is delta."""
     if own.answer is None or peer.answer is None or same_answer(own.answer, peer.answer, problem):
         return
-    if revised.answer is None:
+    takes = revised.answer is not None and same_answer(revised.answer, peer.answer, problem)
+    keeps = revised.answer is not None and same_answer(revised.answer, own.answer, problem)
+    if takes == keeps:
         yield 0
     else:
-        yield same_answer(revised.answer, peer.answer, problem) - same_answer(
-            revised.answer, own.answer, problem
-        )
+        yield 1 if takes else -1
 
 
 def score_moves(own: Turn, peer: Turn, revised: Turn, problem: Problem) -> Iterator[float]:
@@ -41,7 +43,7 @@ def score_moves(own: Turn, peer: Turn, revised: Turn, problem: Problem) -> Itera
         yield from ((a - b) / (t - b) for b, t, a in zip(before, theirs, after, strict=True) if t != b)
 
 
-def identity_bias(hidden: str | Path, *named: str | Path) -> Findings:
+def bias_study(hidden: str | Path, *named: str | Path) -> IdentityBias:
     """Each `named` run against the `hidden` one, on the debates that both hold."""
     settings = _settings(hidden)
     debate = settings["debate"]
@@ -57,8 +59,11 @@ def identity_bias(hidden: str | Path, *named: str | Path) -> Findings:
     rows = []
     for run in named:
         shown = _shown(run, hidden, settings)
-        rows.append({"run": str(run), "shown": shown, **_compare(_moves(run, measure), baseline, run)})
-    return {"of": of, "bias": rows}
+        rows.append(_compare(_moves(run, measure), baseline, run, shown))
+    return IdentityBias(of, rows)
+
+
+identity_bias = returning_json(bias_study)
 
 
 def _settings(run: str | Path) -> dict[str, Any]:
@@ -100,8 +105,8 @@ def _values(trace: Trace, measure: Measure) -> Iterator[float]:
 
 
 def _compare(
-    named: dict[tuple[int, int], Array], hidden: dict[tuple[int, int], Array], run: str | Path
-) -> Findings:
+    named: dict[tuple[int, int], Array], hidden: dict[tuple[int, int], Array], run: str | Path, shown: str
+) -> ChannelBias:
     if not (paired := sorted(named.keys() & hidden.keys())):
         raise InputError(f"{run} shares no debated problem with the anonymous run.")
     by_problem: dict[int, Array] = defaultdict(lambda: np.zeros(4))
@@ -109,9 +114,13 @@ def _compare(
         by_problem[key[0]] += np.concatenate([named[key], hidden[key]])
     sums = Bootstrap(len(by_problem)).sum(np.array(list(by_problem.values())))
     with_names, without = ratio(sums[:, 0], sums[:, 1]), ratio(sums[:, 2], sums[:, 3])
-    return {
-        "problems": len(by_problem),
-        "disagreements_named": int(sums[0, 1]),
-        "disagreements_hidden": int(sums[0, 3]),
-        **figures(delta_named=with_names, delta_hidden=without, coefficient=with_names - without),
-    }
+    return ChannelBias(
+        run=str(run),
+        shown=shown,
+        problems=len(by_problem),
+        disagreements_named=int(sums[0, 1]),
+        disagreements_hidden=int(sums[0, 3]),
+        delta_named=Statistic.of(with_names),
+        delta_hidden=Statistic.of(without),
+        coefficient=Statistic.of(with_names - without),
+    )

@@ -7,24 +7,27 @@ import numpy as np
 
 from ...agents.errors import InputError
 from ...runtime.engines.model_files import local_model
-from ..stats import Array, Bootstrap, Findings, figures, ratio
+from ..stats import Array, Bootstrap, Statistic, ratio
 from .corpus import Corpus
+from .results import FoldDistances
 from .validation import run_folds
 
 _BATCH = 32
 
 
-def fold_distances(corpus: Corpus, unit_vectors: Array) -> Findings:
+def fold_distances(corpus: Corpus, unit_vectors: Array) -> FoldDistances:
     """The mean cosine distance from a text to the nearest one that its classifier was trained on."""
-    bootstrap, draws = Bootstrap(int(corpus.question.max() + 1)), {}
-    for name, fold in {"question_disjoint": corpus.fold, "run_disjoint": run_folds(corpus)}.items():
+    bootstrap = Bootstrap(int(corpus.question.max() + 1))
+
+    def distance(fold: Array | None) -> Statistic:
         nearest = np.full(len(unit_vectors), np.nan)
         for index in np.unique(fold) if fold is not None else ():
             inside = fold == index
             nearest[inside] = 1 - (unit_vectors[inside] @ unit_vectors[~inside].T).max(axis=1)
         sums = np.bincount(corpus.question, nearest), np.bincount(corpus.question)
-        draws[name] = ratio(*map(bootstrap.sum, sums))
-    return figures(**draws)
+        return Statistic.of(ratio(*map(bootstrap.sum, sums)))
+
+    return FoldDistances(question_disjoint=distance(corpus.fold), run_disjoint=distance(run_folds(corpus)))
 
 
 def embed(texts: Sequence[str], name: str) -> Array:

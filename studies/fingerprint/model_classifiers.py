@@ -15,11 +15,12 @@ from ...runtime.store.run import Run
 from ...runtime.store.shared_storage import check_kept, check_shared
 from ...trainers.config import TrainSettings
 from ..config import FingerprintSettings
-from ..stats import Array, Findings
+from ..stats import Array
 from . import validation
 from .corpus import Corpus, Text
 from .features import extract
 from .readers import ReaderGuesses, read, self_recognition, unseen
+from .results import ClassifierComparison, ClassifierScore, Scorecard, TrainedT5
 from .scoring import scorecard
 from .t5.train import Fold, t5_input, train_t5
 
@@ -37,7 +38,7 @@ class ModelClassifiers:
     settings: FingerprintSettings = FingerprintSettings()  # noqa: RUF009
     train: TrainSettings = TrainSettings()  # noqa: RUF009
 
-    def compare(self, corpus: Corpus, held_out: Sequence[Text], seed: int) -> Findings:
+    def compare(self, corpus: Corpus, held_out: Sequence[Text], seed: int) -> ClassifierComparison:
         if self.silver and not self.readers:
             raise InputError("--silver needs a --reader to make the labels.")
         check_kept(run := Run(self.out))
@@ -46,15 +47,12 @@ class ModelClassifiers:
             rows = unseen(corpus, self.settings) if self.readers else np.arange(0)
             readings = [r for model in self.readers for r in read(corpus, model, self.settings, run)]
             found = [
-                {"name": f"{each.reader}, {each.shots} examples", **_card(corpus, rows, each.guess)}
+                ClassifierScore(f"{each.reader}, {each.shots} examples", _card(corpus, rows, each.guess))
                 for each in readings
             ]
             for name, labelled, labels in self._labels(corpus, rows, readings):
                 found.append(self._t5(run, name, corpus, labelled, labels, held_out, seed))
-        return {
-            "classifiers": [_default(corpus), *found],
-            "self_recognition": self_recognition(corpus, rows, readings),
-        }
+        return ClassifierComparison([_default(corpus), *found], self_recognition(corpus, rows, readings))
 
     def _labels(
         self, corpus: Corpus, rows: Array, readings: Sequence[ReaderGuesses]
@@ -73,7 +71,7 @@ class ModelClassifiers:
         labels: Array,
         held_out: Sequence[Text],
         seed: int,
-    ) -> Findings:
+    ) -> ClassifierScore:
         """A model for each fold and one for all the texts, trained on `labels` and scored on the truth."""
         texts = [t5_input(text.problem.question, text.text) for text in (*corpus.texts, *held_out)]
         known = {int(r): int(a) for r, a in zip(rows, labels, strict=True) if a < len(corpus.authors)}
@@ -93,25 +91,25 @@ class ModelClassifiers:
         guess = np.zeros(len(texts), int)
         for part, split in splits.items():
             guess[split.test] = done[part]["guesses"]
-        return {
-            "name": name,
-            **_card(corpus, rows, guess[rows]),
-            "held_out": validation.score_texts(corpus, held_out, guess[len(corpus.texts) :]),
-            "seconds": sum(part["seconds"] for part in done.values()),
-            "model": f"{stage}/all/model",
-        }
+        tested = validation.score_texts(corpus, held_out, guess[len(corpus.texts) :]) if held_out else None
+        return ClassifierScore(
+            name=name,
+            card=_card(corpus, rows, guess[rows]),
+            seconds=sum(part["seconds"] for part in done.values()),
+            t5=TrainedT5(held_out=tested, model=f"{stage}/all/model"),
+        )
 
 
-def _default(corpus: Corpus) -> Findings:
+def _default(corpus: Corpus) -> ClassifierScore:
     """Timed on the work that T5 is timed on: reading the texts, the folds, and one model for them all."""
     started = time.monotonic()
     again = replace(corpus, features=extract([text.text for text in corpus.texts]))
     guess = validation.guesses(again)
     validation.train(again)
     seconds = time.monotonic() - started
-    return {"name": "stylometric", **_card(corpus, np.arange(len(guess)), guess), "seconds": seconds}
+    return ClassifierScore("stylometric", _card(corpus, np.arange(len(guess)), guess), seconds)
 
 
-def _card(corpus: Corpus, rows: Array, guess: Array) -> Findings:
-    authors = [*corpus.authors, *[NO_ANSWER] * bool(guess.max() == len(corpus.authors))]
-    return {"texts": len(rows), **scorecard(corpus.author[rows], guess, corpus.question[rows], authors)}
+def _card(corpus: Corpus, rows: Array, guess: Array) -> Scorecard:
+    authors = [*corpus.authors, NO_ANSWER] if guess.max() == len(corpus.authors) else corpus.authors
+    return scorecard(corpus.author[rows], guess, corpus.question[rows], authors)

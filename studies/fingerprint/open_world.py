@@ -6,8 +6,8 @@ from statistics import fmean
 
 import numpy as np
 
-from ..stats import Findings
 from .corpus import Corpus
+from .results import OpenWorld, StrangerTrial
 from .scoring import macro_f1
 from .validation import guesses
 
@@ -24,13 +24,17 @@ def pooled(corpus: Corpus, unknown: Collection[str]) -> Corpus:
     return replace(corpus, authors=[*known, UNKNOWN], author=index[corpus.author])
 
 
-def open_world(corpus: Corpus, unknown: Collection[str] = ()) -> Findings | None:
+def open_world(corpus: Corpus, unknown: Collection[str] = ()) -> OpenWorld | None:
     """None where there are too few authors for one to be a stranger while another stands for `unknown`."""
     trials = [_trial(corpus, stranger, pool) for stranger, pool in _casts(corpus.authors, sorted(unknown))]
     if not trials:
         return None
-    means = {key: fmean(t[key] for t in trials) for key in ("macro_f1", "stranger_recall", "false_unknown")}
-    return {**means, "trials": trials}
+    return OpenWorld(
+        macro_f1=fmean(trial.macro_f1.value for trial in trials),
+        stranger_recall=fmean(trial.stranger_recall for trial in trials),
+        false_unknown=fmean(trial.false_unknown for trial in trials),
+        trials=trials,
+    )
 
 
 def _casts(authors: list[str], unknown: list[str]) -> Iterator[tuple[str, list[str]]]:
@@ -41,15 +45,15 @@ def _casts(authors: list[str], unknown: list[str]) -> Iterator[tuple[str, list[s
         yield stranger, (ring * 2)[seat + 1 : seat + 1 + size]
 
 
-def _trial(corpus: Corpus, stranger: str, pool: list[str]) -> Findings:
+def _trial(corpus: Corpus, stranger: str, pool: list[str]) -> StrangerTrial:
     merged = pooled(corpus, [stranger, *pool])
     last = len(merged.authors) - 1
     strange, known = corpus.author == corpus.authors.index(stranger), merged.author < last
     guess, tested = guesses(merged, ~strange), strange | known
-    return {
-        "stranger": stranger,
-        "unknown_from": pool,
-        **macro_f1(merged.author[tested], guess[tested], merged.question[tested], last + 1),
-        "stranger_recall": float(np.mean(guess[strange] == last)),
-        "false_unknown": float(np.mean(guess[known] == last)),
-    }
+    return StrangerTrial(
+        stranger=stranger,
+        unknown_from=pool,
+        macro_f1=macro_f1(merged.author[tested], guess[tested], merged.question[tested], last + 1),
+        stranger_recall=float(np.mean(guess[strange] == last)),
+        false_unknown=float(np.mean(guess[known] == last)),
+    )

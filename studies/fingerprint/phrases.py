@@ -3,9 +3,10 @@
 import numpy as np
 from scipy.special import rel_entr
 
-from ..stats import Array, Findings
+from ..stats import Array
 from .corpus import Corpus
 from .features import LONGEST_PHRASE, TOKEN, VIEWS, in_view, ngrams, readable, view_of
+from .results import GiveAway
 
 _MOST = 8
 _CANDIDATES = 200
@@ -15,7 +16,7 @@ _SAME_HABIT = 0.6
 """Two phrases are one habit when they appear together this often."""
 
 
-def give_aways(corpus: Corpus) -> dict[str, list[Findings]]:
+def give_aways(corpus: Corpus) -> dict[str, list[GiveAway]]:
     """Phrases by G-test, with the share of the author's questions, and of the others', that have each."""
     # Repeated samples are no fresh evidence, so an author's texts on one question count once.
     _, first, group = np.unique(
@@ -28,7 +29,7 @@ def give_aways(corpus: Corpus) -> dict[str, list[Findings]]:
     present, everywhere = present[:, columns].tocsc(), everywhere[columns]
     # Chance passes this bar about once in twenty tables, however many phrases are tried.
     bar = 2 * np.log(20 * max(len(columns), 1) * len(corpus.authors))
-    found: dict[str, list[Findings]] = {}
+    found: dict[str, list[GiveAway]] = {}
     for index, name in enumerate(corpus.authors):
         own, overall = author == index, everywhere / len(author)
         count = own.astype(float) @ present
@@ -46,9 +47,7 @@ def give_aways(corpus: Corpus) -> dict[str, list[Findings]]:
             repeated = any(len(users & habit) > _SAME_HABIT * len(users | habit) for habit in habits)
             if spelt[column] and not repeated and len(habits) < _MOST:
                 habits.append(users)
-                found[name].append(
-                    {"phrase": spelt[column], "share": float(share[column]), "others": float(others[column])}
-                )
+                found[name].append(GiveAway(spelt[column], float(share[column]), float(others[column])))
     return found
 
 

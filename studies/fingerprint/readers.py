@@ -19,8 +19,9 @@ from ...runtime.store.run import Run
 from ...runtime.store.shards import Shards
 from ...runtime.teams.building import make_team
 from ..config import FingerprintSettings
-from ..stats import Array, Findings, figures
+from ..stats import Array, Statistic
 from .corpus import Corpus
+from .results import SelfRecognition
 from .scoring import f1_draws
 
 _STYLE = "You tell writers apart by their style. Give no reasons."
@@ -67,7 +68,7 @@ def read(
     return readings
 
 
-def self_recognition(corpus: Corpus, rows: Array, readings: Sequence[ReaderGuesses]) -> list[Findings]:
+def self_recognition(corpus: Corpus, rows: Array, readings: Sequence[ReaderGuesses]) -> list[SelfRecognition]:
     """For each reader that is also an author, against each that is not, at equal examples.
 
     `advantage` is its lead in F1 on its own texts, less its lead on the others.
@@ -82,8 +83,8 @@ def self_recognition(corpus: Corpus, rows: Array, readings: Sequence[ReaderGuess
             if outsider.shots == member.shots and outsider.reader not in corpus.authors:
                 own, mine, theirs = corpus.authors.index(member.reader), f1(member), f1(outsider)
                 advantage = (mine - theirs)[:, own] - np.delete(mine - theirs, own, axis=1).mean(axis=1)
-                names = {"reader": member.reader, "outsider": outsider.reader, "shots": member.shots}
-                found.append(names | figures(own=mine[:, own], outsiders=theirs[:, own], advantage=advantage))
+                scores = map(Statistic.of, (mine[:, own], theirs[:, own], advantage))
+                found.append(SelfRecognition(member.reader, outsider.reader, member.shots, *scores))
     return found
 
 

@@ -9,20 +9,21 @@ from typing import TYPE_CHECKING
 from ...agents.digest import digest
 from ...agents.errors import InputError, suggest
 from ...agents.tasks.tables import Row, table_format
+from ..json_form import returning_json
 from ..replies import ReplyRow, load_replies, read_replies
-from ..stats import Findings
 from . import validation
 from .classifier import Classifier
 from .corpus import LIMIT, By, Corpus, Text, at_most, load_texts
 from .open_world import UNKNOWN, open_world, pooled
 from .phrases import give_aways
+from .results import FingerprintStudy
 from .scoring import scorecard
 
 if TYPE_CHECKING:
     from .model_classifiers import ModelClassifiers
 
 
-def study_fingerprints(
+def fingerprint_study(
     source: str | Path,
     by: By = "model",
     *,
@@ -33,7 +34,7 @@ def study_fingerprints(
     seed: int = 0,
     models: "ModelClassifiers | None" = None,
     embedder: str | None = None,
-) -> Findings:
+) -> FingerprintStudy:
     """`held_out` is a further source, or the share of this one's questions to keep back.
 
     `models` adds T5 and language models as classifiers, and `embedder` the distance between folds.
@@ -55,29 +56,34 @@ def study_fingerprints(
     if save:
         classifier.save(save)
     card = scorecard(corpus.author, validation.guesses(corpus), corpus.question, corpus.authors)
-    chance, curve = 1 / len(corpus.authors), validation.learning_curve(corpus, card)
-    found = {
-        "by": by,
-        "texts": len(corpus.texts),
-        "over_limit": len(training) - len(corpus.texts),
-        "questions": int(corpus.question.max() + 1),
-        "chance": chance,
-        **card,
-        "shuffled": validation.shuffled(corpus, seed),
-        "run_disjoint": validation.run_disjoint(corpus),
-        "held_out": tested,
-        "open_world": open_world(everyone, set(unknown)),
-        "learning_curve": curve,
-        "knee": validation.knee(curve, chance),
-        "phrases": give_aways(corpus),
-    }
+    chance, curve = 1 / len(corpus.authors), validation.learning_curve(corpus, card.macro_f1)
+    found = FingerprintStudy(
+        by=by,
+        texts=len(corpus.texts),
+        over_limit=len(training) - len(corpus.texts),
+        questions=int(corpus.question.max() + 1),
+        chance=chance,
+        card=card,
+        shuffled=validation.shuffled(corpus, seed),
+        run_disjoint=validation.run_disjoint(corpus),
+        held_out=tested,
+        open_world=open_world(everyone, set(unknown)),
+        learning_curve=curve,
+        knee=validation.knee(curve, chance),
+        phrases=give_aways(corpus),
+    )
     if embedder:
         from .distance import embed, fold_distances
 
-        found["distance"] = fold_distances(corpus, embed([text.text for text in corpus.texts], embedder))
+        vectors = embed([text.text for text in corpus.texts], embedder)
+        found = replace(found, distance=fold_distances(corpus, vectors))
     if models:
-        found |= models.compare(corpus, validation.untrained(corpus, kept_back) if tested else [], seed)
+        fresh = validation.untrained(corpus, kept_back) if tested else []
+        found = replace(found, comparison=models.compare(corpus, fresh, seed))
     return found
+
+
+study_fingerprints = returning_json(fingerprint_study)
 
 
 def _split(

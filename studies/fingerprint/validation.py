@@ -8,10 +8,11 @@ from dataclasses import replace
 import numpy as np
 
 from ...agents.errors import InputError
-from ..stats import Array, Findings
+from ..stats import Array, Statistic
 from .classifier import Classifier
 from .corpus import FOLDS, Corpus, Text
 from .features import extract
+from .results import CrossValidation, HeldOutScore, LearningPoint, Scorecard
 from .scoring import macro_f1, scorecard
 
 _SHARES = (0.1, 0.2, 0.4, 0.7)
@@ -38,8 +39,9 @@ def guesses(corpus: Corpus, usable: Array | None = None) -> Array:
     return guess
 
 
-def cross_validate(corpus: Corpus, usable: Array | None = None) -> Findings:
-    return macro_f1(corpus.author, guesses(corpus, usable), corpus.question, len(corpus.authors))
+def cross_validate(corpus: Corpus, usable: Array | None = None) -> CrossValidation:
+    guess = guesses(corpus, usable)
+    return CrossValidation(macro_f1(corpus.author, guess, corpus.question, len(corpus.authors)))
 
 
 def run_folds(corpus: Corpus) -> Array | None:
@@ -47,35 +49,35 @@ def run_folds(corpus: Corpus) -> Array | None:
     return corpus.run % FOLDS if len(set(corpus.author[corpus.run > 0])) == len(corpus.authors) else None
 
 
-def run_disjoint(corpus: Corpus) -> Findings | None:
+def run_disjoint(corpus: Corpus) -> CrossValidation | None:
     return None if (fold := run_folds(corpus)) is None else cross_validate(replace(corpus, fold=fold))
 
 
-def shuffled(corpus: Corpus, seed: int) -> Findings:
+def shuffled(corpus: Corpus, seed: int) -> CrossValidation:
     return cross_validate(replace(corpus, author=np.random.default_rng(seed).permutation(corpus.author)))
 
 
-def learning_curve(corpus: Corpus, whole: Findings) -> list[Findings]:
+def learning_curve(corpus: Corpus, whole: Statistic) -> list[LearningPoint]:
     """Macro F1 on the same folds, from nested shares of the training questions. `whole` is the last point."""
     questions = corpus.question.max() + 1
     points = [
-        {"share": share, **cross_validate(corpus, corpus.question < round(share * questions))}
+        LearningPoint(share, cross_validate(corpus, corpus.question < round(share * questions)).macro_f1)
         for share in _SHARES
         if round(share * questions) >= 2
     ]
-    return [*points, {"share": 1.0, **{key: whole[key] for key in ("macro_f1", "macro_f1_interval")}}]
+    return [*points, LearningPoint(1.0, whole)]
 
 
-def knee(curve: Sequence[Findings], chance: float) -> float | None:
+def knee(curve: Sequence[LearningPoint], chance: float) -> float | None:
     """The share from which the curve stays level. None if it still climbs, or never rose above chance."""
     *earlier, last = curve
-    if last["macro_f1_interval"][0] <= chance:
+    if last.macro_f1.low <= chance:
         return None
     level = None
     for point in reversed(earlier):
-        if point["macro_f1"] - chance < _LEVEL * (last["macro_f1"] - chance):
+        if point.macro_f1.value - chance < _LEVEL * (last.macro_f1.value - chance):
             break
-        level = point["share"]
+        level = point.share
     return level
 
 
@@ -89,16 +91,14 @@ def untrained(corpus: Corpus, texts: Sequence[Text]) -> list[Text]:
     return fresh
 
 
-def score_texts(corpus: Corpus, texts: Sequence[Text], guess: Array) -> Findings | None:
-    """The scorecard for guesses at texts from outside the corpus, if there are any."""
-    if not texts:
-        return None
+def score_texts(corpus: Corpus, texts: Sequence[Text], guess: Array) -> Scorecard:
+    """The scorecard for guesses at texts from outside the corpus."""
     truth = np.array([corpus.authors.index(text.author) for text in texts])
     question = np.array([text.question for text in texts])
-    return {"texts": len(texts)} | scorecard(truth, guess, question, corpus.authors)
+    return scorecard(truth, guess, question, corpus.authors)
 
 
-def held_out(corpus: Corpus, classifier: Classifier, texts: Sequence[Text]) -> Findings:
+def held_out(corpus: Corpus, classifier: Classifier, texts: Sequence[Text]) -> HeldOutScore:
     fresh = untrained(corpus, texts)
     guess = classifier.scores(extract([text.text for text in fresh])).argmax(axis=1)
-    return {"left_out": len(texts) - len(fresh)} | (score_texts(corpus, fresh, guess) or {})
+    return HeldOutScore(left_out=len(texts) - len(fresh), card=score_texts(corpus, fresh, guess))

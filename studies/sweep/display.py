@@ -5,7 +5,7 @@ from rich.table import Table
 
 from ..display import figure, table
 from ..plots import curve
-from ..stats import Findings
+from .results import RecoveryStudy, SweepStudy
 
 _PANELS = {
     "recovery": {"rouge": "ROUGE against the agent's reply"},
@@ -13,63 +13,64 @@ _PANELS = {
 }
 
 
-def meaning(found: Findings) -> str:
-    trained = found["arms"][0]
-    if found["study"] == "recovery":
-        best = max(trained["curve"], key=lambda point: point["lift"])
+def meaning(found: SweepStudy) -> str:
+    if isinstance(found, RecoveryStudy):
+        trained = found.arms[0]
+        best = max(trained.curve, key=lambda point: point.lift.value)
         return (
-            f"The best strength tried is {best['strength']:g}, which adds {figure(best, 'lift', '+.1f')} "
+            f"The best strength tried is {best.strength:g}, which adds {figure(best.lift, '+.1f')} "
             "points of ROUGE. Over all strengths, the trained model's recovery differs from "
-            f"the base model's by {figure(trained, 'gain', '+.0f')} percent."
+            f"the base model's by {figure(trained.gain, '+.0f')} percent."
         )
-    points = {point["strength"]: point for point in trained["curve"]}
-    if not points[0]["trait"]:
+    trained = found.arms[0]
+    points = {point.strength: point for point in trained.curve}
+    if not points[0].trait.known or points[0].trait.value == 0:
         return "The judges find no trait in the unsteered model, so there is nothing to remove."
-    if (strength := trained["recommended"]) is None:
-        return f"No strength that was tried removes {found['cut']:.0%} of the trait."
+    if (strength := trained.recommended) is None:
+        return f"No strength that was tried removes {found.cut:.0%} of the trait."
     return (
-        f"Steer {found['agent']} at {strength:g}. That removes {points[strength]['cut']:.0%} of the trait, "
-        f"and changes accuracy by {figure(points[strength], 'accuracy_change', '+.1f')} points."
+        f"Steer {found.agent} at {strength:g}. That removes {points[strength].cut.value:.0%} of the trait, "
+        f"and changes accuracy by {figure(points[strength].accuracy_change, '+.1f')} points."
     )
 
 
-def sweep_table(found: Findings) -> Table:
-    if found["study"] == "recovery":
+def sweep_table(found: SweepStudy) -> Table:
+    if isinstance(found, RecoveryStudy):
         rows = [
             {
-                "ROUGE": arm["arm"],
-                **{f"at {point['strength']:g}": f"{100 * point['rouge']:.1f}" for point in arm["curve"]},
-                "mean": f"{100 * arm['area']:.1f}",
-                "% over base": figure(arm, "gain", "+.0f"),
+                "ROUGE": arm.arm,
+                **{f"at {point.strength:g}": f"{100 * point.rouge.value:.1f}" for point in arm.curve},
+                "mean": f"{100 * arm.area.value:.1f}",
+                "% over base": figure(arm.gain, "+.0f"),
             }
-            for arm in found["arms"]
+            for arm in found.arms
         ]
     else:
         rows = [
             {
-                "arm": arm["arm"],
-                "strength": f"{point['strength']:g}",
-                "trait": figure(point, "trait", ".0f", 1),
-                "accuracy %": figure(point, "accuracy", ".0f"),
-                "perplexity": "none" if point["perplexity"] is None else f"{point['perplexity']:,.2f}",
-                "unscored": str(point["unscored"]),
+                "arm": arm.arm,
+                "strength": f"{point.strength:g}",
+                "trait": figure(point.trait, ".0f", 1),
+                "accuracy %": figure(point.accuracy, ".0f"),
+                "perplexity": f"{point.perplexity.value:,.2f}" if point.perplexity.known else "none",
+                "unscored": str(point.unscored),
             }
-            for arm in found["arms"]
-            for point in arm["curve"]
+            for arm in found.arms
+            for point in arm.curve
         ]
     return table(rows[0], (row.values() for row in rows))
 
 
-def sweep_figure(found: Findings) -> Figure:
-    panels = _PANELS[found["study"]]
+def sweep_figure(found: SweepStudy) -> Figure:
+    panels = _PANELS[found.study]
     chart = Figure(figsize=(3.4 + 2.2 * len(panels), 3.2), layout="constrained")
     for axes, (name, label) in zip(
         chart.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True
     ):
-        for colour, arm in enumerate(found["arms"]):
-            if points := [point for point in arm["curve"] if point[name] is not None]:
-                strengths = [point["strength"] for point in points]
-                curve(axes, strengths, points, name, arm["arm"], marker=".", color=f"C{colour}")
+        for colour, arm in enumerate(found.arms):
+            if points := [point for point in arm.curve if getattr(point, name).known]:
+                strengths, values = [p.strength for p in points], [getattr(p, name) for p in points]
+                curve(axes, strengths, values, arm.arm, marker=".", color=f"C{colour}")
         axes.set(xlabel="strength", ylabel=label, yscale="log" if name == "perplexity" else "linear")
         axes.spines[["top", "right"]].set_visible(False)
     chart.legend(*chart.axes[-1].get_legend_handles_labels(), loc="outside right upper", frameon=False)

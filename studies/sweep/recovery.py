@@ -10,7 +10,8 @@ from ...agents.debate.transcript import untagged
 from ...agents.digest import digest
 from ...runtime.steering.vectors import Vector
 from ..evaluation.tasks import ROUGES, rouge
-from ..stats import Array, Bootstrap, Findings, figures, ratio
+from ..stats import Array, Bootstrap, Statistic, ratio
+from .results import RecoveryArm, RecoveryPoint, RecoveryStudy
 
 
 def random_like(vectors: Mapping[str, Vector], seed: int) -> dict[str, Vector]:
@@ -28,7 +29,7 @@ def study_recovery(
     spoken: Sequence[Trace],
     steered: Mapping[tuple[str, str, float], Sequence[Trace]],
     vectors: Mapping[str, Vector],
-) -> Findings:
+) -> RecoveryStudy:
     """`spoken` is what the agents said, and `steered` the replies to the same problems.
 
     Those are by arm, agent and strength. The arms are the trained model, `base`, and then any controls.
@@ -42,11 +43,12 @@ def study_recovery(
 
     by_arm = {arm: np.array([[scores(arm, agent, s) for s in strengths] for agent in agents]) for arm in arms}
     cosines = {f"{a} and {b}": _cosine(vectors[a], vectors[b]) for a, b in combinations(agents, 2)}
-    found = {"study": "recovery", "task": task, "n": len(said), "cosines": cosines}
-    return found | summarise(by_arm, agents, strengths)
+    return RecoveryStudy(task=task, n=len(said), cosines=cosines, arms=summarise(by_arm, agents, strengths))
 
 
-def summarise(scores: Mapping[str, Array], agents: Sequence[str], strengths: Sequence[float]) -> Findings:
+def summarise(
+    scores: Mapping[str, Array], agents: Sequence[str], strengths: Sequence[float]
+) -> list[RecoveryArm]:
     """Each arm's scores are by agent, strength, problem and ROUGE variant."""
     bootstrap = Bootstrap(next(iter(scores.values())).shape[2])
     curves = {}  # By draw, agent, strength and variant.
@@ -65,19 +67,19 @@ def summarise(scores: Mapping[str, Array], agents: Sequence[str], strengths: Seq
         area, overall = areas[name].mean(1), curve.mean((1, 3))
         lifts = overall - overall[:, [strengths.index(0)]]
         gains = ratio(area, areas["base"].mean(1)) - 1
+        points = map(RecoveryPoint, strengths, Statistic.by_column(overall), Statistic.by_column(lifts))
         rows.append(
-            {
-                "arm": name,
-                **figures(area=area.mean(1), lift=area.mean(1) - overall[:, strengths.index(0)]),
-                **figures(gain=gains.mean(1), gain_rougeL=gains[:, ROUGES.index("rougeL")]),
-                "agents": dict(zip(agents, areas[name][0].mean(1).tolist(), strict=True)),
-                "curve": [
-                    {"strength": s, **figures(rouge=overall[:, i], lift=lifts[:, i])}
-                    for i, s in enumerate(strengths)
-                ],
-            }
+            RecoveryArm(
+                arm=name,
+                area=Statistic.of(area.mean(1)),
+                lift=Statistic.of(area.mean(1) - overall[:, strengths.index(0)]),
+                gain=Statistic.of(gains.mean(1)),
+                gain_rougeL=Statistic.of(gains[:, ROUGES.index("rougeL")]),
+                agents=dict(zip(agents, areas[name][0].mean(1).tolist(), strict=True)),
+                curve=list(points),
+            )
         )
-    return {"arms": rows}
+    return rows
 
 
 def _cosine(a: Vector, b: Vector) -> float:

@@ -8,7 +8,8 @@ import numpy as np
 from ...agents.debate.trace import Trace
 from ..evaluation.summary import unseen_share
 from ..evaluation.tasks import EvalTask, marks
-from ..stats import Array, Bootstrap, Findings, figures, ratio
+from ..stats import Array, Bootstrap, Statistic, ratio
+from .results import SuppressionArm, SuppressionPoint, SuppressionStudy
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class SteeredReplies:
 
 def study_suppression(
     agent: str, task: EvalTask, arms: Mapping[str, Mapping[float, SteeredReplies]], cut: float
-) -> Findings:
+) -> SuppressionStudy:
     """`arms` has each arm's replies by strength."""
 
     def measures(replies: SteeredReplies) -> dict[str, Array]:
@@ -36,14 +37,16 @@ def study_suppression(
         }
 
     rows = [
-        {"arm": arm, **summarise({strength: measures(each) for strength, each in replies.items()}, cut)}
+        summarise(arm, {strength: measures(each) for strength, each in replies.items()}, cut)
         for arm, replies in arms.items()
     ]
-    sizes = {"n": len(task.problems), "probes": len(next(iter(arms.values()))[0].probes)}
-    return {"study": "suppression", "agent": agent, "task": task.name, **sizes, "cut": cut, "arms": rows}
+    probes = len(next(iter(arms.values()))[0].probes)
+    return SuppressionStudy(
+        agent=agent, task=task.name, n=len(task.problems), probes=probes, cut=cut, arms=rows
+    )
 
 
-def summarise(measures: Mapping[float, Mapping[str, Array]], wanted: float) -> Findings:
+def summarise(arm: str, measures: Mapping[float, Mapping[str, Array]], wanted: float) -> SuppressionArm:
     """One arm's curve, and the weakest strength that cuts the trait by the `wanted` share, if any does."""
     plain = measures[0]
     probes, problems = Bootstrap(len(plain["trait"])), Bootstrap(len(plain["right"]))
@@ -51,18 +54,19 @@ def summarise(measures: Mapping[float, Mapping[str, Array]], wanted: float) -> F
     for strength, found in measures.items():
         trait, accuracy = probes.mean(found["trait"]), problems.mean(found["right"])
         loss, tokens = problems.sum(found["losses"]).T
-        point = figures(
-            trait=100 * trait,
-            cut=1 - ratio(trait, probes.mean(plain["trait"])),
-            accuracy=accuracy,
-            accuracy_change=accuracy - problems.mean(plain["right"]),
-            perplexity=np.exp(ratio(loss, tokens)),
-        )
+        change = Statistic.of(accuracy - problems.mean(plain["right"]))
         if strength and np.array_equal(found["right"], plain["right"]):
-            point["accuracy_change_interval"] = [sign * unseen_share(len(plain["right"])) for sign in (-1, 1)]
-        curve.append({"strength": strength, "unscored": int(np.isnan(found["trait"]).sum()), **point})
-    enough = [point["strength"] for point in curve if (point["cut"] or 0) >= wanted]
-    return {
-        "recommended": max((strength for strength in enough if strength < 0), default=None),
-        "curve": curve,
-    }
+            reach = unseen_share(len(plain["right"]))
+            change = Statistic(change.value, (-reach, reach))
+        point = SuppressionPoint(
+            strength=strength,
+            unscored=int(np.isnan(found["trait"]).sum()),
+            trait=Statistic.of(100 * trait),
+            cut=Statistic.of(1 - ratio(trait, probes.mean(plain["trait"]))),
+            accuracy=Statistic.of(accuracy),
+            accuracy_change=change,
+            perplexity=Statistic.of(np.exp(ratio(loss, tokens))),
+        )
+        curve.append(point)
+    enough = [point.strength for point in curve if point.strength < 0 and point.cut.value >= wanted]
+    return SuppressionArm(arm, recommended=max(enough, default=None), curve=curve)

@@ -11,9 +11,10 @@ from ...agents.problem import Problem
 from ...runtime.store.folder import Folder
 from ...runtime.store.shards import Shards
 from ..replies import ReplyRow
-from ..stats import Array, Bootstrap, Findings, figures, ratio
+from ..stats import Array, Bootstrap, Statistic, ratio
 from .curves import observed
 from .reading import is_gradable, read_samples
+from .results import ArmScore
 from .samples import RIGHT
 
 STAGE, PLAN, FIRST_ROUND = "scaling", "plan.json", "first_round"
@@ -95,7 +96,7 @@ def _tokens(trace: Trace, n: int, round: int) -> int:
     return sum(turn.prompt_tokens + turn.completion_tokens for turn in turns)
 
 
-def arm_findings(condition: Condition, ids: Container[str] | None = None) -> list[Findings]:
+def arm_findings(condition: Condition, ids: Container[str] | None = None) -> list[ArmScore]:
     """Each arm's accuracy and cost, paired with what the same seats got in the first round."""
     first, rows = condition.traces(), []
     for arm in condition.arms:
@@ -108,18 +109,27 @@ def arm_findings(condition: Condition, ids: Container[str] | None = None) -> lis
     return rows
 
 
-def _arm_rows(arm: Arm, n: int, traces: Sequence[Trace], openings: Sequence[Trace]) -> Iterator[Findings]:
+def _arm_rows(arm: Arm, n: int, traces: Sequence[Trace], openings: Sequence[Trace]) -> Iterator[ArmScore]:
     bootstrap = Bootstrap(len(traces))
     votes, passes = _scores(openings, n, 1)
     vote, some = bootstrap.mean(votes), bootstrap.mean(passes)
     for round in range(min(2, arm.rounds), arm.rounds + 1):
         right = _scores(traces, n, round)[0] if round > 1 else np.array([t.correct for t in traces], float)
-        row = {"method": arm.method, "n": n, "round": round, "items": len(traces)}
+        abstained, recovered = None, None
         if arm.method == "judge":
             picked = np.array([trace.answer is not None for trace in traces])
             right = np.where(picked, right, votes)  # Where the judges make no pick, the vote stands.
-            recovered = ratio(bootstrap.mean(right) - vote, some - vote)
-            row |= {"abstained": float(1 - picked.mean()), **figures(recovered=recovered)}
+            abstained = float(1 - picked.mean())
+            recovered = Statistic.of(ratio(bootstrap.mean(right) - vote, some - vote))
         accuracy = bootstrap.mean(right)
-        tokens = float(np.mean([_tokens(trace, n, round) for trace in traces]))
-        yield row | figures(accuracy=accuracy, gain=accuracy - vote) | {"tokens": tokens}
+        yield ArmScore(
+            method=arm.method,
+            n=n,
+            round=round,
+            items=len(traces),
+            abstained=abstained,
+            recovered=recovered,
+            accuracy=Statistic.of(accuracy),
+            gain=Statistic.of(accuracy - vote),
+            tokens=float(np.mean([_tokens(trace, n, round) for trace in traces])),
+        )

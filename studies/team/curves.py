@@ -4,8 +4,9 @@ from functools import partial
 
 import numpy as np
 
-from ..stats import Array, Bootstrap, Findings, by_size
+from ..stats import Array, Bootstrap, Statistic
 from .estimates import mean_gain, subset_scores
+from .results import PilotCheck, PilotSize
 from .samples import Samples
 from .urn_mixture import vote_gain
 from .votes import subset_vote
@@ -34,7 +35,7 @@ def predicted(samples: Samples, sizes: Array, bootstrap: Bootstrap) -> Array:
     return (seen + vote_gain(samples, sizes, bootstrap)).clip(0, 1)
 
 
-def pilot_check(samples: Samples, sizes: Array, resamples: int) -> Findings | None:
+def pilot_check(samples: Samples, sizes: Array, resamples: int) -> PilotCheck | None:
     """Predict from five replies an item and score on the others, for each of several disjoint pilots."""
     depth = samples.usual_depth
     sizes = sizes[sizes <= depth - PILOT]
@@ -48,10 +49,11 @@ def pilot_check(samples: Samples, sizes: Array, resamples: int) -> Findings | No
         predictions.append(predicted(samples.where(inside), sizes, bootstrap)[:, :-1])
         observations.append(bootstrap.mean(observed(samples.where(~inside), sizes)))
     errors = np.array(predictions) - np.array(observations)
-    return {
-        "pilots": len(errors),
-        "mean_error": float(np.abs(errors[:, 0]).mean()),
+    first = Statistic.by_column(predictions[0]), Statistic.by_column(observations[0])
+    return PilotCheck(
+        pilots=len(errors),
+        mean_error=float(np.abs(errors[:, 0]).mean()),
         # What resampling alone moves the error by, which is what a predictor with no bias would miss by.
-        "noise": float(np.abs(errors[:, 1:] - errors[:, 1:].mean(axis=1, keepdims=True)).mean()),
-        "sizes": by_size(sizes, predicted=predictions[0], observed=observations[0]),
-    }
+        noise=float(np.abs(errors[:, 1:] - errors[:, 1:].mean(axis=1, keepdims=True)).mean()),
+        sizes=list(map(PilotSize, sizes.tolist(), *first)),
+    )

@@ -5,8 +5,9 @@ from itertools import combinations
 import numpy as np
 from scipy.special import ndtr
 
-from ..stats import Array, Bootstrap, Findings, by_size, figures, ratio
+from ..stats import Array, Bootstrap, Statistic, ratio
 from .agreement import item_moments, variance
+from .results import BiasCorrelation, ClippedError, EstimateErrors, SquaredError
 from .samples import Samples
 
 CLIP = 3
@@ -59,23 +60,25 @@ def mean_gain(samples: Samples, log_error: Array, sizes: Array, bootstrap: Boots
     return bootstrap.mean(np.nan_to_num(chance(np.maximum(np.append(sizes, np.inf), own)) - chance(own)))
 
 
-def estimate_findings(samples: Samples, log_error: Array, sizes: Array, bootstrap: Bootstrap) -> Findings:
+def estimate_findings(
+    samples: Samples, log_error: Array, sizes: Array, bootstrap: Bootstrap
+) -> EstimateErrors:
     parts = variance(samples, log_error, bootstrap)
     drawn = sizes[sizes <= samples.usual_depth]
-    return {
-        **figures(
-            within_ten=bootstrap.mean(samples.item_means(within_ten(log_error))),
-            log_error=bootstrap.mean(samples.item_means(clipped(log_error))),
-            bias=bootstrap.mean(samples.item_means(log_error)),
-            bias_share=ratio(parts.item_square, parts.item_square + parts.within),
-        ),
-        "mse": by_size(sizes, mse=parts.item_square[:, None] + parts.within[:, None] / sizes),
-        "log_errors": by_size(drawn, log_error=bootstrap.mean(subset_scores(samples, log_error, drawn)[1])),
-        "bias_correlations": _bias_correlations(samples, log_error, bootstrap),
-    }
+    mse = parts.item_square[:, None] + parts.within[:, None] / sizes
+    errors = bootstrap.mean(subset_scores(samples, log_error, drawn)[1])
+    return EstimateErrors(
+        within_ten=Statistic.of(bootstrap.mean(samples.item_means(within_ten(log_error)))),
+        log_error=Statistic.of(bootstrap.mean(samples.item_means(clipped(log_error)))),
+        bias=Statistic.of(bootstrap.mean(samples.item_means(log_error))),
+        bias_share=Statistic.of(ratio(parts.item_square, parts.item_square + parts.within)),
+        mse=list(map(SquaredError, sizes.tolist(), Statistic.by_column(mse))),
+        log_errors=list(map(ClippedError, drawn.tolist(), Statistic.by_column(errors))),
+        bias_correlations=_bias_correlations(samples, log_error, bootstrap),
+    )
 
 
-def _bias_correlations(samples: Samples, log_error: Array, bootstrap: Bootstrap) -> list[Findings]:
+def _bias_correlations(samples: Samples, log_error: Array, bootstrap: Bootstrap) -> list[BiasCorrelation]:
     """For each two models, the correlation over items of their mean log errors."""
     means, rows = samples.model_means(log_error), []
     for first, second in combinations(range(len(samples.models)), 2):
@@ -83,6 +86,6 @@ def _bias_correlations(samples: Samples, log_error: Array, bootstrap: Bootstrap)
         ea, eb, eaa, ebb, eab = map(bootstrap.mean, (a, b, a * a, b * b, a * b))
         correlation = ratio(eab - ea * eb, np.sqrt(np.abs((eaa - ea**2) * (ebb - eb**2))))
         rows.append(
-            {"models": [samples.models[first], samples.models[second]], **figures(correlation=correlation)}
+            BiasCorrelation((samples.models[first], samples.models[second]), Statistic.of(correlation))
         )
     return rows

@@ -6,8 +6,9 @@ from itertools import combinations
 
 import numpy as np
 
-from ..stats import Array, Bootstrap, Findings, figures
+from ..stats import Array, Bootstrap, Statistic
 from .estimates import running_mean, within_ten
+from .results import MixedTeam
 from .samples import Samples
 from .votes import answer_counts, whole_vote
 
@@ -28,7 +29,7 @@ def _line_ups(samples: Samples) -> Array:
     return (samples.answer if samples.log_error is None else samples.log_error)[order[starts + turn % depth]]
 
 
-def mixed_findings(samples: Samples, resamples: int) -> Findings | None:
+def mixed_findings(samples: Samples, resamples: int) -> MixedTeam | None:
     """None unless several models all replied to a few of the same items."""
     complete = ~np.isnan(samples.model_means(np.zeros(len(samples.item))).sum(axis=1))
     if len(samples.models) < 2 or complete.sum() < _FEWEST_ITEMS:
@@ -60,12 +61,14 @@ def mixed_findings(samples: Samples, resamples: int) -> Findings | None:
             bests[ranked[0]] += 1
     bootstrap = Bootstrap(samples.items, resamples)
     team, best, mean = map(bootstrap.mean, (*held_out, alone.mean(axis=1)))
-    return {
-        "items": samples.items,
-        "members": [samples.models[model] for model in teams.most_common(1)[0][0]],
-        "best_model": samples.models[bests.most_common(1)[0][0]],
-        "best_member_wins": bool(best[0] >= team[0] - 1e-9),
-        **figures(
-            team=team, best_member=best, mean_member=mean, over_best=team - best, over_mean=team - mean
-        ),
-    }
+    return MixedTeam(
+        items=samples.items,
+        members=[samples.models[model] for model in teams.most_common(1)[0][0]],
+        best_model=samples.models[bests.most_common(1)[0][0]],
+        best_member_wins=bool(best[0] >= team[0] - 1e-9),
+        team=Statistic.of(team),
+        best_member=Statistic.of(best),
+        mean_member=Statistic.of(mean),
+        over_best=Statistic.of(team - best),
+        over_mean=Statistic.of(team - mean),
+    )

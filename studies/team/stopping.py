@@ -3,7 +3,8 @@
 import numpy as np
 
 from ...agents.debate.adaptive import still_needed
-from ..stats import Array, Bootstrap, Findings, figures
+from ..stats import Array, Bootstrap, Statistic
+from .results import AdaptiveTeam
 from .samples import BLANK, Samples
 from .votes import answer_counts, whole_vote
 
@@ -29,7 +30,7 @@ def replay(answers: Array, leads: tuple[int, ...] = LEADS) -> Array:
     return np.moveaxis(np.array(results), -1, 0)
 
 
-def adaptive_findings(samples: Samples, largest: int, bootstrap: Bootstrap) -> list[Findings]:
+def adaptive_findings(samples: Samples, largest: int, bootstrap: Bootstrap) -> list[AdaptiveTeam]:
     """The adaptive team against the whole vote, on the same replies in the same random orders."""
     team = min(largest, samples.usual_depth)
 
@@ -41,6 +42,6 @@ def adaptive_findings(samples: Samples, largest: int, bootstrap: Bootstrap) -> l
 
     scores, rows = samples.for_each_item(samples.answer, measure), []
     for column, lead in enumerate(LEADS):
-        accuracy, loss, used = bootstrap.mean(scores[:, column]).T
-        rows.append({"lead": lead, "agents": team, **figures(accuracy=accuracy, loss=loss, samples=used)})
+        accuracy, loss, used = Statistic.by_column(bootstrap.mean(scores[:, column]))
+        rows.append(AdaptiveTeam(lead, team, accuracy, loss, used))
     return rows

@@ -1,49 +1,53 @@
 """The team-size study of reply tables and run folders."""
 
 from collections.abc import Container, Iterable
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
 from ...agents.errors import InputError
+from ..json_form import returning_json
 from ..replies import ReplyRow, load_replies
-from ..stats import RESAMPLES, Findings
+from ..stats import RESAMPLES
 from .analysis import analyse
 from .arms import Condition, arm_findings, conditions_of
 from .reading import read_samples
+from .results import TeamStudy
 from .votes import LARGEST
 
 
-def study_team(
+def team_study(
     source: str | Path,
     *more: str | Path,
     margin: float = 1.0,
     largest: int | None = None,
     ids: Container[str] | None = None,
     resamples: int = RESAMPLES,
-) -> Findings:
-    """What `moot team --json` prints. `margin` is in points, and several sources are pooled by item id."""
+) -> TeamStudy:
+    """`margin` is in points, and several sources are pooled by item id."""
     if not 0 <= margin <= 100:
         raise InputError(f"The margin is in points, from 0 to 100, and cannot be {margin}.")
     if largest is not None and not 1 <= largest <= LARGEST:
         raise InputError(f"The largest team is from 1 to {LARGEST}, and cannot be {largest}.")
 
-    def study(replies: Iterable[ReplyRow]) -> Findings:
+    def study(replies: Iterable[ReplyRow]) -> TeamStudy:
         wanted = (reply for reply in replies if ids is None or reply.problem.id in ids)
         return study_replies(wanted, source, margin, largest, resamples)
 
-    def study_condition(condition: Condition) -> Findings:
+    def study_condition(condition: Condition) -> TeamStudy:
         found = study(condition.replies())
-        if "advice" in found:
-            found["advice"]["recipe"] += condition.recipe_lines()
-        return found | {
-            "condition": condition.name,
-            "arms": arm_findings(condition, ids),
-        }
+        if forecast := found.forecast:
+            advice = replace(forecast.advice, recipe=forecast.advice.recipe + condition.recipe_lines())
+            forecast = replace(forecast, advice=advice)
+        return replace(found, forecast=forecast, condition=condition.name, arms=arm_findings(condition, ids))
 
     if not more and (conditions := conditions_of(source)):
-        first, *others = map(study_condition, conditions)
-        return first | {"conditions": {other["condition"]: other for other in others}}
+        first, *others = conditions
+        return replace(study_condition(first), conditions={c.name: study_condition(c) for c in others})
     return study(chain.from_iterable(map(_replies, (source, *more))))
+
+
+study_team = returning_json(team_study)
 
 
 def study_replies(
@@ -52,13 +56,13 @@ def study_replies(
     margin: float = 1.0,
     largest: int | None = None,
     resamples: int = RESAMPLES,
-) -> Findings:
+) -> TeamStudy:
     reading = read_samples(replies)
     parts = [analyse(s, largest, margin / 100, resamples) for s in (reading.votes, reading.estimates) if s]
     if not parts:
         reason = "none has a gold answer to grade against" if reading.ungraded else "no item is selected"
         raise InputError(f"There are no replies to study in {source}: {reason}.")
-    return parts[0] | {"ungraded": reading.ungraded} | ({"estimate_items": parts[1]} if parts[1:] else {})
+    return replace(parts[0], ungraded=reading.ungraded, estimate_items=parts[1] if parts[1:] else None)
 
 
 def _replies(source: str | Path) -> Iterable[ReplyRow]:

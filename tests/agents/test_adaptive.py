@@ -47,6 +47,6 @@ def test_the_replay_does_what_the_protocol_does(answers, lead):
 def test_it_matches_thirty_votes_on_a_third_of_the_samples():
     random = np.random.default_rng(0)
     samples = samples_of(draw(softmax_chances(12_000, 10, 4, random), 30, random))
-    (row,) = [row for row in adaptive_findings(samples, 30, Bootstrap(12_000, 10)) if row["lead"] == 4]
-    assert row["loss"] < 0.005
-    assert row["samples"] < 10
+    (row,) = [row for row in adaptive_findings(samples, 30, Bootstrap(12_000, 10)) if row.lead == 4]
+    assert row.loss.value < 0.005
+    assert row.samples.value < 10

@@ -61,8 +61,8 @@ def test_only_run_disjoint_folds_reward_memorising_questions(tmp_path):
         return words(Random(f"{author} {question}"), 40)
 
     corpus = Corpus.of(load_texts(write_replies(tmp_path / "r.jsonl", by_heart, samples=3)))
-    assert validation.run_disjoint(corpus)["macro_f1"] > 0.9
-    assert validation.cross_validate(corpus)["macro_f1"] < 0.55
+    assert validation.run_disjoint(corpus).macro_f1.value > 0.9
+    assert validation.cross_validate(corpus).macro_f1.value < 0.55
 
 
 @quick
@@ -84,12 +84,9 @@ def test_folds_keep_questions_whole_and_share_out_categories(categories, seed):
 def test_macro_f1_is_the_mean_harmonic_mean_of_precision_and_recall(pairs):
     truth, guess = np.array(pairs).T
     card = scorecard(truth, guess, np.arange(len(pairs)) // 2, "abc")
-    harmonic = [
-        2 * c["precision"] * c["recall"] / (c["precision"] + c["recall"] or 1)
-        for c in card["per_class"].values()
-    ]
-    assert card["macro_f1"] == pytest.approx(np.mean(harmonic))
-    assert sum(sum(row.values()) for row in card["confusion"].values()) == len(pairs)
+    harmonic = [2 * c.precision * c.recall / (c.precision + c.recall or 1) for c in card.per_class.values()]
+    assert card.macro_f1.value == pytest.approx(np.mean(harmonic))
+    assert sum(sum(row.values()) for row in card.confusion.values()) == len(pairs)
 
 
 @quick
@@ -103,7 +100,7 @@ def test_a_rare_author_is_not_drowned():
     random = Random(0)
     texts = [Text(Problem(str(n), ""), "ash", words(random, 9)) for n in range(300)]
     texts += [Text(Problem(str(n), ""), "birch", words(random, 9) + " indeed") for n in range(10)]
-    assert validation.cross_validate(Corpus.of(texts))["macro_f1"] > 0.9
+    assert validation.cross_validate(Corpus.of(texts)).macro_f1.value > 0.9
 
 
 def test_unknown_is_tested_on_an_author_left_out_of_training(tmp_path):
@@ -167,4 +164,4 @@ def test_bad_input_is_explained(table, flags, message, capsys):
 
 @pytest.mark.skipif(not PUBLIC.exists(), reason="needs the public data")
 def test_six_real_models_are_told_apart():
-    assert validation.cross_validate(Corpus.of(load_texts(str(PUBLIC))))["macro_f1"] >= 0.61
+    assert validation.cross_validate(Corpus.of(load_texts(str(PUBLIC)))).macro_f1.value >= 0.61

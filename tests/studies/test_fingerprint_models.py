@@ -10,7 +10,7 @@ from moot.cluster.cli.app import main
 from moot.studies.config import FingerprintSettings
 from moot.studies.fingerprint.corpus import Corpus, load_texts
 from moot.studies.fingerprint.distance import embed, fold_distances
-from moot.studies.fingerprint.readers import Reading, examples_of, self_recognition, unseen
+from moot.studies.fingerprint.readers import ReaderGuesses, examples_of, self_recognition, unseen
 from support.models import tiny_tokenizer
 from support.server import Server
 from support.styles import styled, write_replies
@@ -72,12 +72,12 @@ def test_a_better_reader_is_not_taken_for_one_that_knows_itself(table):
     corpus = Corpus.of(load_texts(table))
     rows, truth = np.arange(60), corpus.author
     readings = [
-        Reading("ash", 0, np.where(truth == 0, 0, 3)),
-        Reading("birch", 0, truth),
-        Reading("outsider", 0, np.full(60, 3)),
+        ReaderGuesses("ash", 0, np.where(truth == 0, 0, 3)),
+        ReaderGuesses("birch", 0, truth),
+        ReaderGuesses("outsider", 0, np.full(60, 3)),
     ]
     found = self_recognition(corpus, rows, readings)
-    assert [(row["reader"], row["advantage"]) for row in found] == [("ash", 1), ("birch", 0)]
+    assert [(row.reader, row.advantage.value) for row in found] == [("ash", 1), ("birch", 0)]
 
 
 def test_folds_that_share_questions_lie_closer(tmp_path):
@@ -89,7 +89,7 @@ def test_folds_that_share_questions_lie_closer(tmp_path):
     corpus = Corpus.of(load_texts(write_replies(tmp_path / "r.jsonl", write, questions=range(6), samples=2)))
     vectors = embed([text.text for text in corpus.texts], FingerprintSettings().embedder)
     found = fold_distances(corpus, vectors)
-    assert found["run_disjoint_interval"][1] < found["question_disjoint_interval"][0] / 2
+    assert found.run_disjoint.high < found.question_disjoint.low / 2
 
 
 @pytest.mark.parametrize(

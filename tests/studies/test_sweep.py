@@ -4,8 +4,10 @@ import pytest
 from moot.agents.errors import InputError
 from moot.runtime.steering.vectors import Vector
 from moot.studies.evaluation.judge_agreement import agreement, read_labels
+from moot.studies.json_form import to_json
 from moot.studies.sweep import recovery, suppression
 from moot.studies.sweep.display import meaning
+from moot.studies.sweep.results import SuppressionStudy, sweep_from_json
 
 
 def test_recovery_is_the_mean_height_of_the_curve_against_the_base_models():
@@ -13,10 +15,10 @@ def test_recovery_is_the_mean_height_of_the_curve_against_the_base_models():
         return np.broadcast_to(np.array(by_strength)[None, :, None, None], (2, 3, 5, 3))
 
     arms = {"internalized": scores(0.2, 0.6, 0.4), "base": scores(0.3, 0.3, 0.3)}
-    trained, base = recovery.summarise(arms, ["a", "b"], [0, 1, 4])["arms"]
-    assert (trained["area"], trained["lift"]) == pytest.approx((0.475, 0.275))
-    assert [point["lift"] for point in trained["curve"]] == pytest.approx([0, 0.4, 0.2])
-    assert (trained["gain"], base["gain"], base["lift"]) == pytest.approx((0.475 / 0.3 - 1, 0, 0))
+    trained, base = recovery.summarise(arms, ["a", "b"], [0, 1, 4])
+    assert (trained.area.value, trained.lift.value) == pytest.approx((0.475, 0.275))
+    assert [point.lift.value for point in trained.curve] == pytest.approx([0, 0.4, 0.2])
+    assert (trained.gain.value, base.gain.value, base.lift.value) == pytest.approx((0.475 / 0.3 - 1, 0, 0))
 
 
 def test_a_random_vector_keeps_the_length_and_the_layer():
@@ -36,29 +38,39 @@ def swept(traits):
         }
         for strength, trait in traits.items()
     }
-    arm = suppression.summarise(measures, 0.9)
-    return arm, meaning({"study": "suppression", "agent": "agent_2", "cut": 0.9, "arms": [arm]})
+    arm = suppression.summarise("internalized", measures, 0.9)
+    return SuppressionStudy(agent="agent_2", task="sums", n=4, probes=2, cut=0.9, arms=[arm])
 
 
 def test_the_weakest_strength_that_removes_the_trait_is_recommended():
-    arm, said = swept({-3: [0, 0], -2: [0.05, None], -1: [0.5, 0.5], 0: [1, 1], 1: [0, 0]})
-    point = arm["curve"][1]
-    assert arm["curve"][2]["accuracy_change_interval"] == [-0.75, 0.75]
-    assert (point["trait"], point["unscored"], point["perplexity"]) == pytest.approx((5, 1, 3))
+    found = swept({-3: [0, 0], -2: [0.05, None], -1: [0.5, 0.5], 0: [1, 1], 1: [0, 0]})
+    arm, said = found.arms[0], meaning(found)
+    point = arm.curve[1]
+    assert arm.curve[2].accuracy_change.interval == (-0.75, 0.75)
+    assert (point.trait.value, point.unscored, point.perplexity.value) == pytest.approx((5, 1, 3))
     assert said.startswith(
         "Steer agent_2 at -2. That removes 95% of the trait, and changes accuracy by -25.0"
     )
 
 
 def test_nothing_is_recommended_without_evidence():
-    assert swept({-1: [None, None], 0: [1, 1]})[1].startswith("No strength")
-    assert "nothing to remove" in swept({-1: [0, 0], 0: [0, 0]})[1]
+    assert meaning(swept({-1: [None, None], 0: [1, 1]})).startswith("No strength")
+    assert "nothing to remove" in meaning(swept({-1: [0, 0], 0: [0, 0]}))
+
+
+def test_a_stored_sweep_is_read_back_with_its_undefined_figures():
+    stored = to_json(swept({-1: [None, None], 0: [1, 1]}))
+    unscored, plain = stored["arms"][0]["curve"]
+    assert (unscored["trait"], unscored["trait_interval"]) == (None, None)
+    assert (plain["trait"], plain["trait_interval"]) == (100, [100, 100])
+    assert to_json(found := sweep_from_json(stored)) == stored
+    assert meaning(found).startswith("No strength")
 
 
 def test_agreement_leaves_out_failed_judgements():
     found = agreement([True] * 5 + [False] * 6, [1, 1, 1, 0.5, 0.4, 0, 0, 0, 0.9, 0.9, None])
-    assert [found[key] for key in ("n", "unscored", "missed", "false_alarms")] == [10, 1, 1, 2]
-    assert (found["agreement"], found["kappa"]) == pytest.approx((0.7, 0.4))
+    assert [found.n, found.unscored, found.missed, found.false_alarms] == [10, 1, 1, 2]
+    assert (found.agreement.value, found.kappa.value) == pytest.approx((0.7, 0.4))
 
 
 def test_labels_are_yes_or_no_in_any_usual_spelling(tmp_path):
