@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: quickstart install test lint
+.PHONY: quickstart install test slow lint
 
 quickstart: install
 	$(BIN)/moot run quickstart --out runs/quickstart
@@ -9,8 +9,11 @@ quickstart: install
 install: .venv/.installed
 
 test: .venv/.dev .venv-vllm/.installed
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 2 --dist loadfile -m "not slow"
 	.venv-vllm/bin/pytest -q tests/real_vllm
+
+slow: .venv/.dev
+	$(BIN)/pytest -q -n 2 --dist loadfile -m slow
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -1,70 +1,22 @@
-"""The base of every recipe section, and the settings of debates and tasks."""
+"""The settings that say how a debate goes, and where its problems come from."""
 
-import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
+from .plugins import FUNCTION_NAME
 from .problem import Kind
+from .sections import OPERATIONAL, MaybeFunction, Section, Settings
 from .tasks import arithmetic
 from .tasks.public import PUBLIC, Dataset
-
-OPERATIONAL = "operational"
-"""Put in `Annotated` on a setting that changes how fast or how much is done, never a result."""
-
-
-class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
-
-    def updated(self, changes: Self | None) -> Self:
-        """These settings, with the keys that `changes` was given explicitly."""
-        given = {name: getattr(changes, name) for name in changes.model_fields_set} if changes else {}
-        return self.model_copy(update=given)
-
-    def stored(self) -> dict[str, Any]:
-        """Every value, as JSON, but only the given keys of an optional section, which lies over another."""
-        stored = self.model_dump(mode="json")
-        for name, field in type(self).model_fields.items():
-            value = getattr(self, name)
-            if isinstance(value, Settings):
-                optional = field.default is None
-                stored[name] = (
-                    value.model_dump(mode="json", exclude_unset=True) if optional else value.stored()
-                )
-            elif isinstance(value, dict):
-                stored[name] = {k: v.stored() if isinstance(v, Settings) else v for k, v in value.items()}
-        return stored
-
-    def identity(self) -> dict[str, Any]:
-        """The settings that shape results, which a resumed stage must repeat."""
-        return {
-            name: _identity(getattr(self, name))
-            for name, field in type(self).model_fields.items()
-            if OPERATIONAL not in field.metadata
-        }
-
-
-def listed(value: Any) -> Any:
-    """Lets one string stand for a list of them."""
-    return [value] if isinstance(value, str) else value
-
-
-def _identity(value: Any) -> Any:
-    if isinstance(value, Settings):
-        return value.identity()
-    if isinstance(value, dict):
-        return {key: _identity(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_identity(item) for item in value]
-    return value
-
+from .urls import without_secrets
 
 Channel = Literal["names", "models", "order", "mentions"]
 
 
 class Rules(Settings):
-    protocol: str = "debate"
+    protocol: MaybeFunction = "debate"
     """`debate`, `in_turn`, `sides`, `adaptive`, `statements`, or your own `module:function`."""
     rounds: int = Field(default=2, ge=1, le=100)
     """The most rounds, the first included."""
@@ -76,7 +28,7 @@ class Rules(Settings):
     """`shared` gives all agents one transcript, so a prefix cache reads it once. `classic` is a chat each."""
     order: Literal["reasoning_first", "answer_first"] = "reasoning_first"
     """Whether a reply ends or starts with its answer."""
-    verdict: str = "majority"
+    verdict: MaybeFunction = "majority"
     """`majority`, `plurality`, `supermajority`, `unanimity`, `ranked`, `approval`, `geometric_mean`,
     `median`, `judge`, or your own `module:function`."""
     threshold: float = Field(default=2 / 3, gt=0.5, le=1)
@@ -93,6 +45,33 @@ class Rules(Settings):
     def hides(self, channel: Channel) -> bool:
         return self.anonymity in ("hidden", "rewritten") and channel not in self.reveal
 
+    @property
+    def is_custom(self) -> bool:
+        """Whether a user's code runs the debate or decides it, and so may look at anything."""
+        return ":" in self.protocol or ":" in self.verdict
+
+    @property
+    def agents_read_each_other(self) -> bool:
+        if self.protocol in ("debate", "statements"):
+            return self.rounds > 1
+        return self.protocol != "adaptive"
+
+    def unused(self) -> set[str]:
+        if self.is_custom:
+            return set()
+        by_protocol = {
+            "adaptive": {"rounds", "verdict"},
+            "statements": {"lead", "verdict", "layout", "order"},
+        }
+        unused = by_protocol.get(self.protocol, {"lead"})
+        if self.verdict != "supermajority" or "verdict" in unused:
+            unused.add("threshold")
+        if self.peers != "random":
+            unused.add("peer_count")
+        if not self.agents_read_each_other:
+            unused |= {"peers", "peer_count", "stop_early"}
+        return unused
+
 
 NAMED = ("arithmetic", "mixture", *PUBLIC)
 
@@ -100,11 +79,8 @@ NAMED = ("arithmetic", "mixture", *PUBLIC)
 HUB = "hf:"
 
 
-_FUNCTION = re.compile(r"[\w.]+:\w+")
-
-
 class TaskSettings(Settings):
-    source: str = Field(default="arithmetic", min_length=1)
+    source: MaybeFunction = Field(default="arithmetic", min_length=1)
     """A task's name, a problem file, a folder of them, `hf:owner/dataset`, or your own `module:function`."""
     limit: Annotated[int | None, OPERATIONAL] = Field(default=None, ge=1)
     """The most problems to take. The default is all of them, or 1,000 generated ones."""
@@ -155,8 +131,12 @@ class TaskSettings(Settings):
         return PUBLIC.get(self.source)
 
     @property
+    def is_function(self) -> bool:
+        return not self.dataset and bool(FUNCTION_NAME.fullmatch(self.source))
+
+    @property
     def is_file(self) -> bool:
-        return not (self.source in NAMED or self.dataset or _FUNCTION.fullmatch(self.source))
+        return not (self.source in NAMED or self.dataset or self.is_function)
 
     @property
     def has_test_split(self) -> bool:
@@ -164,17 +144,19 @@ class TaskSettings(Settings):
 
     @property
     def name(self) -> str:
-        return self.label or file_stem(self.source.rpartition(":")[2])
+        return self.label or file_stem(without_secrets(self.source).rpartition(":")[2])
 
     @property
     def parts(self) -> list["TaskSettings"]:
         """The tasks that are mixed, or else this one."""
         return [part for task in self.tasks for part in task.parts] or [self]
 
-    def identity(self) -> dict[str, Any]:
+    def section(self) -> Section:
         # A file may move or grow between runs. Each saved debate is checked against its problem instead.
-        identity = super().identity() | ({"source": "a file"} if self.is_file else {})
-        return {name: value for name, value in identity.items() if value and (name, value) != ("weight", 1)}
+        section = super().section().plus({"source": "a file"} if self.is_file else {})
+        if self.source != "arithmetic":
+            section.unused.add("shape")
+        return section
 
 
 def file_stem(path: str) -> str:

@@ -3,13 +3,27 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from .urls import without_secrets
+
 
 class MootError(Exception):
     """Some work failed, and the rest is saved. The command exits with 1."""
 
+    def __init__(self, message: object) -> None:
+        super().__init__(without_secrets(str(message)))
+
 
 class InputError(MootError):
     """The user must change something before a retry can help. The command exits with 2."""
+
+
+class DeadEnd(InputError):
+    """A stage can never finish with its settings, so other settings may replace what it has saved."""
+
+
+def first_line(error: object) -> str:
+    """The gist of a library's error, to quote inside a sentence."""
+    return str(error).strip().partition("\n")[0].rstrip(".")
 
 
 def last_line(error: object) -> str:

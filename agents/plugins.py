@@ -1,33 +1,160 @@
 """Users' own functions, named in a recipe as `module:function`."""
 
-from collections.abc import Callable, Mapping
+import builtins
+import re
+import sys
+import sysconfig
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from inspect import isawaitable
+from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
+from types import ModuleType
+from typing import Any, Self
 
 from .errors import InputError, suggest
 
-USER_MODULES: set[str] = set()
-"""The modules loaded so far, which the runtime sends along to machines that do not have them."""
+FUNCTION_NAME = re.compile(r"[\w.]+:[\w.]+")
+
+
+class FunctionRef(str):
+    """A function's name together with the way to get it. It takes the function along to other machines."""
+
+    load: Callable[[], Callable[..., Any]]
+
+    def __new__(cls, name: str, load: Callable[[], Callable[..., Any]]) -> Self:
+        ref = super().__new__(cls, name)
+        ref.load = load
+        return ref
+
+    @classmethod
+    def of(cls, name: str, function: Callable[..., Any]) -> Self:
+        return cls(name, lambda: function)
+
+    @classmethod
+    def beside(cls, name: str, folder: Path | None) -> Self:
+        """A function whose module is in `folder`, unless Python finds one of that name by itself."""
+        return cls(name, cache(lambda: _import_function(name, folder)))
+
+    def __reduce__(self) -> tuple[Callable[..., Any], tuple[str, bytes]]:
+        return _received, (str(self), _pickled_by_value(self.load()))
+
+    def __deepcopy__(self, _memo: object) -> Self:
+        return self
 
 
 def load_function(name: str, built_in: Mapping[str, Callable[..., Any]] | None = None) -> Callable[..., Any]:
+    if isinstance(name, FunctionRef):
+        return name.load()
     if built_in and name in built_in:
         return built_in[name]
     if ":" not in name:
         hint = f" {suggest(name, built_in)}" if built_in else ""
         raise InputError(f"'{name}' is not built in, and not of the form module:function.{hint}")
-    try:
-        function = resolve_name(name)
-    except (ImportError, AttributeError, ValueError, SyntaxError) as error:
-        raise InputError(f"Cannot load '{name}' ({error}). Its file goes beside the recipe.") from None
-    if not callable(function):
-        raise InputError(f"'{name}' is not a function.")
-    USER_MODULES.add(name.partition(":")[0])
-    return function
+    return _import_function(name, None)
 
 
 async def call(function: Callable[..., Any], *arguments: Any) -> Any:
     """Call a function that may or may not be async."""
     result = function(*arguments)
     return await result if isawaitable(result) else result
+
+
+def _import_function(name: str, folder: Path | None) -> Callable[..., Any]:
+    try:
+        with _importing_from(folder):
+            function = resolve_name(name)
+    except (ImportError, AttributeError, ValueError, SyntaxError) as error:
+        raise InputError(f"Cannot load '{name}' ({error}). Its file goes beside the recipe.") from None
+    if not callable(function):
+        raise InputError(f"'{name}' is not a function.")
+    return function
+
+
+class _FolderImporter:
+    """Python's last resort while a user's module is importing, so that nothing else sees the folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def find_spec(self, name: str, path: object = None, _target: object = None) -> ModuleSpec | None:
+        spec = None if path else PathFinder.find_spec(name, [str(self.folder)])
+        if spec and spec.origin and isinstance(spec.loader, SourceFileLoader):
+            spec.loader = _FolderLoader(name, spec.origin, self.folder)
+        return spec
+
+
+class _FolderLoader(SourceFileLoader):
+    """Gives a module the same view of its folder for the imports that its functions make later."""
+
+    def __init__(self, name: str, path: str, folder: Path) -> None:
+        super().__init__(name, path)
+        self.folder = folder
+
+    def exec_module(self, module: ModuleType) -> None:
+        def import_from_folder(name: str, *arguments: Any, **options: Any) -> ModuleType:
+            with _importing_from(None if name in sys.modules else self.folder):
+                return builtins.__import__(name, *arguments, **options)
+
+        vars(module)["__builtins__"] = vars(builtins) | {"__import__": import_from_folder}
+        super().exec_module(module)
+
+
+@contextmanager
+def _importing_from(folder: Path | None) -> Iterator[None]:
+    if folder is None:
+        yield
+        return
+    importer: Any = _FolderImporter(folder)
+    _forget_namesakes(importer)
+    sys.meta_path.append(importer)
+    try:
+        yield
+    finally:
+        sys.meta_path.remove(importer)
+
+
+def _forget_namesakes(importer: _FolderImporter) -> None:
+    """Two recipes in one process may each have a module of the same name."""
+    for name in [name for name in sys.modules if "." not in name]:
+        loader = getattr(sys.modules[name], "__loader__", None)
+        if (
+            isinstance(loader, _FolderLoader)
+            and loader.folder != importer.folder
+            and importer.find_spec(name)
+        ):
+            for stale in [each for each in sys.modules if each.partition(".")[0] == name]:
+                del sys.modules[stale]
+
+
+def _pickled_by_value(function: Callable[..., Any]) -> bytes:
+    """The function with the modules beside it, which other machines lack."""
+    import cloudpickle
+
+    root = _import_root(getattr(function, "__module__", "").partition(".")[0])
+    neighbours = []
+    if root and not root.is_relative_to(sysconfig.get_path("purelib")):
+        names = [name for name in sys.modules if "." not in name and name != "__main__"]
+        neighbours = [sys.modules[name] for name in names if _import_root(name) == root]
+    for module in neighbours:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        return cloudpickle.dumps(function)
+    finally:
+        for module in neighbours:
+            cloudpickle.unregister_pickle_by_value(module)
+
+
+def _import_root(module: str) -> Path | None:
+    if not (file := getattr(sys.modules.get(module), "__dict__", {}).get("__file__")):
+        return None
+    return Path(file).parent.parent if file.endswith("__init__.py") else Path(file).parent
+
+
+def _received(name: str, pickled: bytes) -> FunctionRef:
+    """Only ever called on what `FunctionRef.__reduce__` sent from this job's own driver."""
+    import cloudpickle
+
+    return FunctionRef.of(name, cloudpickle.loads(pickled))

@@ -26,5 +26,5 @@ class Problem:
 
     @property
     def key(self) -> int:
-        """Equal for two problems that ask the same thing, whatever their ids, case or spacing."""
+        """A hash of the text without its case and spacing, which seeds the order of training."""
         return digest(self.text.casefold().split())

@@ -74,7 +74,7 @@ class Work:
         return row
 
     def _peer(self, system: str, team: Any, problems: list[Problem], folder: str) -> list[Any]:
-        rules = team.settings.model_copy(update={"layout": "classic"})
+        rules = team.rules.varied(layout="classic")
         job = {
             "url": f"{self.base}/v1",
             "model": self.model,

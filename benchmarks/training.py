@@ -13,6 +13,7 @@ import cyclopts
 from transformers import AutoTokenizer
 
 from moot.agents import load_problems
+from moot.agents.tasks.twins import ProblemSet
 from moot.cluster import Recipe, load_recipe
 from moot.runtime import debates_of, ray_session
 from moot.runtime.store.stage import StageFolder
@@ -48,12 +49,12 @@ def sft(run: Path, recipe: Recipe, steps: int, scratch: str) -> None:
         "batch_size": BATCH,
         "examples_per_debate": 1,
     }
-    settings, model = recipe.sft.model_copy(update=changes), f"{run}/sft/model"
+    settings, model = recipe.sft.varied(**changes), f"{run}/sft/model"
     debates, tokenizer = list(islice(debates_of(run), steps * BATCH)), AutoTokenizer.from_pretrained(model)
     examples = ladder_examples(debates, settings, 0)
     rows = [encode(tokenizer, examples[index]) for index in training_order(len(examples), len(examples), 0)]
     with ray_session():
-        train_sft(debates, model, settings, recipe.train, stage := begun(f"{scratch}/sft"), set(), 0)
+        train_sft(debates, model, settings, recipe.train, stage := begun(f"{scratch}/sft"), ProblemSet(), 0)
     sizes = {"steps": steps, "batch": BATCH, "micro_batch": recipe.train.micro_batch_size}
     seconds = {
         "Moot": [row["seconds"] for row in read_curves(stage)],
@@ -66,10 +67,12 @@ def sft(run: Path, recipe: Recipe, steps: int, scratch: str) -> None:
 
 def grpo(run: Path, recipe: Recipe, steps: int, scratch: str) -> None:
     """The run's whole schedule, in fewer steps."""
-    settings, model = recipe.grpo.model_copy(update={"steps": steps}), f"{run}/sft/model"
+    settings, model = recipe.grpo.varied(steps=steps), f"{run}/sft/model"
     problems = list(islice(load_problems(recipe.task, "train", 0), steps * settings.problems_per_step))
     with ray_session():
-        train_grpo(problems, model, settings, recipe.train, stage := begun(f"{scratch}/grpo"), set(), 0)
+        train_grpo(
+            problems, model, settings, recipe.train, stage := begun(f"{scratch}/grpo"), ProblemSet(), 0
+        )
     tokenizer = AutoTokenizer.from_pretrained(model)
     ordered = [problems[index] for index in training_order(len(problems), len(problems), 0)]
     rows = [{"prompt": prompt(tokenizer, problem), "gold": problem.gold} for problem in ordered]

@@ -1,16 +1,19 @@
 """A recipe, which holds every setting of a run, and its [serve] section."""
 
-from ipaddress import ip_address
-from typing import Any, Literal, get_args
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
-from ..agents.config import Settings, TaskSettings
+from ..agents.config import TaskSettings
+from ..agents.errors import suggest
+from ..agents.sections import EarlierDefault, Settings
+from ..agents.tasks.twins import TwinRule
 from ..runtime.config import AgentSettings, DebateSettings, JudgeSettings, ModelSettings, PoolSettings
 from ..runtime.teams.building import make_team
 from ..runtime.teams.spec import TeamSpec
 from ..studies.config import EvalSettings, FingerprintSettings, ScalingSettings, SweepSettings
 from ..trainers.config import GrpoSettings, Ladder, SftSettings, TrainSettings, VectorSettings
+from .pipeline.table import STAGES
 
 
 class ServeSettings(Settings):
@@ -40,13 +43,6 @@ class ServeSettings(Settings):
     """Requests that may wait at each busy replica. Further ones get a 503 at once."""
 
     @property
-    def is_loopback(self) -> bool:
-        try:
-            return ip_address(self.host).is_loopback
-        except ValueError:
-            return self.host == "localhost"
-
-    @property
     def origin(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
         return f"http://{host}:{self.port}"
@@ -56,21 +52,41 @@ class ServeSettings(Settings):
         return f"{self.origin}/v1"
 
 
-StageName = Literal["debate", "sft", "grpo", "vectors", "eval", "sweep", "scaling"]
-STAGES: tuple[StageName, ...] = get_args(StageName)
-_PAPER = {"sft": {"ladder": dict.fromkeys(Ladder.model_fields, 0) | {"full": 1}}, "grpo": {"reward": "paper"}}
-_PAPER_UNLESS_SET = {"sft": {"keep": "majority"}, "grpo": {}}
+_PAPER = {
+    "sft": {"ladder": dict.fromkeys(Ladder.model_fields, 0) | {"full": 1}, "keep": "majority"},
+    "grpo": {"reward": "paper"},
+}
+
+
+def _known_stage(name: str) -> str:
+    if name not in STAGES:
+        raise ValueError(f"there is no such stage. {suggest(name, STAGES).rstrip('.')}")
+    return name
+
+
+def _beneath(defaults: Any, given: Any) -> Any:
+    if isinstance(defaults, dict) and isinstance(given, dict):
+        return defaults | {key: _beneath(defaults.get(key), value) for key, value in given.items()}
+    return given
 
 
 class Recipe(Settings):
-    stages: tuple[StageName, ...] = Field(default=("debate", "sft", "grpo", "vectors", "eval"), min_length=1)
+    stages: tuple[Annotated[str, AfterValidator(_known_stage)], ...] = Field(
+        default=tuple(name for name, entry in STAGES.items() if entry.by_default), min_length=1
+    )
     """The stages that `moot run` does."""
     seed: int = Field(default=0, ge=0, lt=2**32)
     """Seeds generated problems, ties, training, and sampling on the transformers engine."""
     method: Literal["moot", "paper"] = "moot"
-    """`paper` trains as "Latent Agents" does, in place of whatever `sft.ladder` and `grpo.reward` say."""
+    """`paper` trains as "Latent Agents" does, through other defaults for `sft.ladder`, `sft.keep` and
+    `grpo.reward`."""
     student: str | None = None
     """The model to train. The default is `model.name`."""
+    twins: Annotated[TwinRule, EarlierDefault("text", last_format=1)] = "normalized"
+    """When two problems are one, so that training and evaluation do not share it. `text` ignores only case
+    and spacing, and runs of format 1 keep it."""
+    module_paths: tuple[str, ...] = ()
+    """Folders that hold the modules of your own functions. Those beside the recipe are found anyway."""
     model: ModelSettings = ModelSettings()
     """The model behind every agent and judge that names no other."""
     task: TaskSettings = TaskSettings()
@@ -103,10 +119,8 @@ class Recipe(Settings):
     @model_validator(mode="before")
     @classmethod
     def _as_the_paper(cls, data: Any) -> Any:
-        if not isinstance(data, dict) or data.get("method") != "paper":
-            return data
-        given = {name: keys for name in _PAPER if isinstance(keys := data.get(name, {}), dict)}
-        return data | {name: _PAPER_UNLESS_SET[name] | keys | _PAPER[name] for name, keys in given.items()}
+        is_paper = isinstance(data, dict) and data.get("method") == "paper"
+        return _beneath(_PAPER, data) if is_paper else data
 
     @property
     def base_model(self) -> str:

@@ -9,6 +9,6 @@ from .serve.target import resolve
 
 
 def app(args: dict[str, Any]) -> Application:
-    """`target` and `set` are as for `moot serve`. Serve chooses the address, so an API key is required."""
-    model, vectors, settings, team = resolve(args["target"], args.get("set", ()))
-    return build(model, vectors, settings.model_copy(update={"host": "0.0.0.0"}), team)
+    """`target`, `set` and `trust` are as for `moot serve`. It listens publicly, so it needs an API key."""
+    model, vectors, settings, team = resolve(args["target"], args.get("set", ()), args.get("trust") is True)
+    return build(model, vectors, settings.varied(host="0.0.0.0"), team)

@@ -3,7 +3,7 @@ from .engines.interface import Engine as Engine
 from .engines.interface import Request as Request
 from .engines.opening import open_engine as open_engine
 from .ray_session import ray_session as ray_session
-from .scheduler.debates import hold_debate as hold_debate
+from .scheduler.local import hold_debate as hold_debate
 from .steering.vectors import Steering as Steering
 from .steering.vectors import Vector as Vector
 from .store.exports import debates_of as debates_of

@@ -23,3 +23,8 @@ def wait_for(work: Coroutine[Any, Any, Result]) -> Result:
             finally:
                 loop.call_soon_threadsafe(task.cancel)
     return asyncio.run(work)
+
+
+def first_error(error: BaseException) -> BaseException:
+    """The failure that ended a task group."""
+    return first_error(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

@@ -6,10 +6,22 @@ from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from ..agents.config import OPERATIONAL, Rules, Settings, listed
+from ..agents.config import Rules
 from ..agents.errors import InputError
+from ..agents.sections import OPERATIONAL, MaybeFunction, Settings, listed
+from ..agents.urls import is_loopback
 
 EngineKind = Literal["vllm", "openai", "transformers"]
+
+
+_FOR_ONE_SERVER = {
+    "engine": "auto",
+    "api_key_env": "",
+    "concurrency": None,
+    "requests_per_minute": None,
+    "prompt_price": 0,
+    "completion_price": 0,
+}
 
 
 class PoolSettings(Settings):
@@ -41,8 +53,9 @@ class ModelSettings(Settings):
     """`auto` is `openai` with a URL, `vllm` on a GPU, and `transformers` on a CPU."""
     url: Annotated[tuple[str, ...], BeforeValidator(listed), OPERATIONAL] = ()
     """One OpenAI-compatible base URL, or several that serve the same model."""
-    api_key_env: Annotated[str, OPERATIONAL] = "OPENAI_API_KEY"
-    """The environment variable that holds the key for `url`."""
+    api_key_env: Annotated[str | None, OPERATIONAL] = None
+    """The environment variable that holds the key for this `url`, or `""` for no key. Unset,
+    `OPENAI_API_KEY` goes to the URL of `[model]` alone, and only over HTTPS or loopback."""
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     """`auto` is float32 on a CPU and the model's own type on a GPU. Where a processor lacks bfloat16, the
     transformers engine uses float32 for it."""
@@ -88,13 +101,34 @@ class ModelSettings(Settings):
 
     @property
     def key(self) -> str:
-        """Equal for the models that one loaded copy can serve."""
-        return " ".join([self.name, self.dtype, *self.url])
+        """Equal for the models that one loaded copy, or one client, can serve."""
+        return " ".join([self.name, self.dtype, *self.url, str(self.api_key_env) if self.url else ""])
+
+    def unused(self) -> set[str]:
+        return {"dtype"} if self.url else set()
+
+    def updated(self, changes: Settings | None) -> Self:
+        """What belongs to one server, such as its key and its prices, does not pass to another."""
+        given = changes.given() if changes else {}
+        if "url" in given and not self.shares_server(given["url"]):
+            given = _FOR_ONE_SERVER | given
+        return self.varied(**given)
+
+    def shares_server(self, urls: tuple[str, ...]) -> bool:
+        """Whether these are some of this model's own URLs, or there are none on either side."""
+        own = {url.rstrip("/") for url in self.url}
+        return {url.rstrip("/") for url in urls} <= own if urls else not own
+
+    def key_variable(self, url: str) -> str | None:
+        """The environment variable whose value may be sent to one of this model's URLs."""
+        if self.api_key_env is not None:
+            return self.api_key_env or None
+        parts = urlsplit(url)
+        return "OPENAI_API_KEY" if parts.scheme == "https" or is_loopback(parts.hostname or "") else None
 
     def embedded(self, name: str) -> Self:
         """Another model, loaded by Moot itself with these settings."""
-        free = {"url": (), "engine": "auto", "prompt_price": 0, "completion_price": 0, "concurrency": None}
-        return self.model_copy(update={"name": name} | (free if self.url else {}))
+        return self.updated(type(self)(name=name, url=()))
 
     def engine_kind(self, gpu: bool) -> EngineKind:
         if self.url:
@@ -144,7 +178,7 @@ class AgentSettings(Settings):
 class JudgeSettings(Settings):
     rubric: str = "The reasoning is sound and the final answer is right."
     """What the judge looks for."""
-    function: str | None = None
+    function: MaybeFunction | None = None
     """Your own judge in place of a model: `module:function`, taking a problem and a reply."""
     model: ModelSettings | None = None
     """Keys that differ from `[model]`."""
@@ -159,17 +193,9 @@ class RewriterSettings(Settings):
     """The default is temperature 0, and half as many tokens again as the longest turn may have."""
 
 
-class DebateSettings(Rules):
-    agents: int = Field(default=3, ge=1, le=1000)
-    """How many agents. They are named `agent_1`, `agent_2` and so on."""
-    examples: int = Field(default=2, ge=0, le=16)
-    """Worked examples for each persona, where the task has them (`arithmetic` does)."""
-    sampling: Sampling = Sampling()
-    """How agents sample."""
-    rewriter: RewriterSettings = RewriterSettings()
-    """Who rewrites turns when `anonymity` is `rewritten`."""
-    score: bool = False
-    """Have the judges score each finished debate. Its `score` is the mean of their judgements."""
+class Scheduling(Settings):
+    """How many debates to hold, and on how many actors."""
+
     samples: Annotated[int, OPERATIONAL] = Field(default=1, ge=1)
     """How many times to debate each problem."""
     max_tokens: Annotated[int | None, OPERATIONAL] = Field(default=None, ge=1)
@@ -180,3 +206,16 @@ class DebateSettings(Rules):
     """Actors that play the personas, each for up to 256 debates at once."""
     judge_actors: Annotated[PoolSettings, OPERATIONAL] = PoolSettings(min=1, max=16)
     """Actors that score debates."""
+
+
+class DebateSettings(Scheduling, Rules):
+    agents: int = Field(default=3, ge=1, le=1000)
+    """How many agents. They are named `agent_1`, `agent_2` and so on."""
+    examples: int = Field(default=2, ge=0, le=16)
+    """Worked examples for each persona, where the task has them (`arithmetic` does)."""
+    sampling: Sampling = Sampling()
+    """How agents sample."""
+    rewriter: RewriterSettings = RewriterSettings()
+    """Who rewrites turns when `anonymity` is `rewritten`."""
+    score: bool = False
+    """Have the judges score each finished debate. Its `score` is the mean of their judgements."""

@@ -5,18 +5,17 @@ import os
 import secrets
 import signal
 import sys
-import sysconfig
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from math import floor
+from contextvars import ContextVar
 from pathlib import Path
 
 import psutil
 
-from ..agents.errors import InputError
-from ..agents.plugins import USER_MODULES
+from ..agents.errors import InputError, MootError
+from .private_apis import keep_ray_on_loopback
 
 
 def private_environment(home: str | Path) -> dict[str, str]:
@@ -35,18 +34,18 @@ def private_environment(home: str | Path) -> dict[str, str]:
     }
 
 
-_keepers: list[ExitStack] = []
+_keeper: ContextVar[ExitStack | None] = ContextVar("keeper", default=None)
 
 
 @contextmanager
 def keep_ray() -> Iterator[None]:
     """Start nothing, but keep the first session that starts inside for all the later ones."""
     with ExitStack() as keeper:
-        _keepers.append(keeper)
+        token = _keeper.set(_keeper.get() or keeper)
         try:
             yield
         finally:
-            _keepers.pop()
+            _keeper.reset(token)
 
 
 @contextmanager
@@ -54,36 +53,17 @@ def ray_session() -> Iterator[None]:
     """Be connected to Ray. Enter this before importing `ray`, which reads its settings on import."""
     with ExitStack() as own:
         if not ("ray" in sys.modules and sys.modules["ray"].is_initialized()):
-            stack = _keepers[0] if _keepers else own
-            on_terminate = signal.getsignal(signal.SIGTERM)
+            stack = _keeper.get() or own
+            on_terminate, stopping = signal.getsignal(signal.SIGTERM), threading.Event()
             if address := os.environ.get("RAY_ADDRESS"):
                 stack.enter_context(_joined(address))
             else:
                 home = tempfile.TemporaryDirectory(prefix="moot-", ignore_cleanup_errors=True)
-                stack.enter_context(_private(stack.enter_context(home)))
+                stack.enter_context(_private(stack.enter_context(home), stopping))
             # Ray's own handler aborts the process, and what is finished would not be saved.
             if callable(on_terminate) and threading.current_thread() is threading.main_thread():
-                signal.signal(signal.SIGTERM, on_terminate)
-        _send_user_modules()
+                signal.signal(signal.SIGTERM, lambda *received: stopping.set() or on_terminate(*received))
         yield
-
-
-def _send_user_modules() -> None:
-    """Send users' own functions by value, with the modules beside them, which other machines lack."""
-    from ray import cloudpickle
-
-    installed = sysconfig.get_path("purelib")
-    roots = {
-        root for name in USER_MODULES if (root := _import_root(name)) and not root.is_relative_to(installed)
-    }
-    for name, module in list(sys.modules.items()) if roots else ():
-        if "." not in name and name != "__main__" and _import_root(name) in roots:
-            cloudpickle.register_pickle_by_value(module)
-
-
-def _import_root(module: str) -> Path | None:
-    file = vars(sys.modules[module.partition(".")[0]]).get("__file__")
-    return Path(file).parents[file.endswith("__init__.py")] if file else None
 
 
 @contextmanager
@@ -101,15 +81,14 @@ def _joined(address: str) -> Iterator[None]:
 
 
 @contextmanager
-def _private(home: str) -> Iterator[None]:
+def _private(home: str, stopping: threading.Event) -> Iterator[None]:
     real_home = str(Path.home())
     # All but HOME stay set, because Ray reads the token once and a later session must use the same.
     os.environ.update(private_environment(home))
     try:
         import ray
-        from ray._private import ray_constants
 
-        ray_constants.ENABLE_RAY_CLUSTER = False  # For a notebook that imported Ray before this call.
+        keep_ray_on_loopback()
         others = set(psutil.Process().children(recursive=True))
         ray.init(
             "local",
@@ -123,7 +102,10 @@ def _private(home: str) -> Iterator[None]:
         os.environ["HOME"] = real_home
     daemons = set(psutil.Process().children()) - others
     try:
-        yield
+        with _stopping_if_lost(
+            [each for each in daemons if each.name() in ("raylet", "gcs_server")], stopping
+        ):
+            yield
     finally:
         # Ray ends its own processes but not always theirs, such as vLLM's engine core.
         started = [child for daemon in daemons for child in _descendants(daemon)]
@@ -134,35 +116,46 @@ def _private(home: str) -> Iterator[None]:
         psutil.wait_procs(started, timeout=2)
 
 
+@contextmanager
+def _stopping_if_lost(vital: Sequence[psutil.Process], stopping: threading.Event) -> Iterator[None]:
+    """Without these processes, Ray's calls wait for ever. Stop as Ctrl-C does, which saves finished work.
+
+    A signal that sets `stopping` may have ended them too, and then they are not missed.
+    """
+    lost = list[str]()
+    # A background job ignores SIGINT, and the command line takes SIGTERM for the same.
+    interrupt = signal.SIGINT if callable(signal.getsignal(signal.SIGINT)) else signal.SIGTERM
+    names, user = {process: process.name() for process in vital}, threading.get_ident()
+
+    def watch() -> None:
+        while not lost and not stopping.wait(0.5):
+            lost.extend(name for process, name in names.items() if not _is_alive(process))
+        if lost and not stopping.is_set():
+            signal.pthread_kill(user, interrupt)
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    except (KeyboardInterrupt, Exception):
+        if not lost:
+            raise
+        raise MootError(
+            f"Ray's {lost[0]} process died, perhaps for want of memory. "
+            "Finished work is saved, and the same command resumes."
+        ) from None
+    finally:
+        stopping.set()
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
 def _descendants(process: psutil.Process) -> list[psutil.Process]:
     try:
         return process.children(recursive=True)
     except psutil.NoSuchProcess:
         return []
-
-
-def cluster_has_gpu() -> bool:
-    import ray
-
-    return ray.cluster_resources().get("GPU", 0) > 0
-
-
-def node_cpus() -> list[float]:
-    """The cores of each node that lends any. A cluster with none yet is asked for one."""
-    import ray
-
-    return [cpus for node in ray.nodes() if node["Alive"] and (cpus := node["Resources"].get("CPU", 0))] or [
-        1
-    ]
-
-
-def cpus_each(actors: int) -> float:
-    """An equal share of a node's cores for each model on a CPU. Ray gives it that many threads."""
-    nodes = node_cpus()
-    share = min(nodes) / -(-actors // len(nodes))
-    return floor(share) or floor(share * 100) / 100
-
-
-def cluster_can_grow() -> bool:
-    """Whether waiting for resources makes sense. Nothing joins a private Ray."""
-    return "RAY_ADDRESS" in os.environ

@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from ..agents.config import Settings, TaskSettings
+from ..agents.config import TaskSettings
+from ..agents.sections import Settings
 from ..runtime.config import ModelSettings, Sampling
 
 Method = Literal[

@@ -15,6 +15,12 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # Threads that wait for each other craw
     os.environ["OMP_NUM_THREADS"] = "1"
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_state_folder(tmp_path_factory):
+    """Where Moot notes the recipes that it wrote."""
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+
+
 @pytest.fixture(scope="module")
 def ray_cluster():
     from moot.runtime.ray_session import ray_session

@@ -13,13 +13,15 @@ import pytest
 from moot.cluster.cli.app import app, main
 from moot.cluster.cli.options import Overrides
 from moot.cluster.config import Recipe
+from moot.cluster.pipeline import stages
+from moot.cluster.pipeline.table import STAGES, StageEntry
 from moot.cluster.recipe.loading import load_recipe
 from moot.runtime.store.exports import debates_of
 from support.debates import ROOT
 from support.docs import blocks
 from support.server import Server
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 
 
@@ -60,6 +62,23 @@ def test_the_example_of_a_users_own_protocol_runs(ray_cluster, tmp_path):
         flags = ["--url", server.url, "--limit=2", "--out", str(tmp_path / "run")]
         assert main(["debate", str(tmp_path / "mine.toml"), *flags]) == 0
     assert [(len(t.turns), t.correct, t.score) for t in debates_of(tmp_path / "run")] == [(2, True, 1)] * 2
+
+
+def test_the_example_of_a_new_stage_gets_its_dry_run_status_and_reuse(
+    ray_cluster, tmp_path, monkeypatch, capsys
+):
+    source = next(b for b in blocks(ROOT / "docs/architecture.md", "python") if b.startswith("# lengths.py"))
+    (tmp_path / "lengths.py").write_text(source)
+    monkeypatch.setattr(stages, "__path__", [*stages.__path__, str(tmp_path)])
+    monkeypatch.setitem(STAGES, "lengths", StageEntry("Find the longest turn.", "lengths:LengthsStage"))
+    old, new = str(tmp_path / "old"), str(tmp_path / "new")
+    with Server(lambda _: "The answer is 1.") as server:
+        flags = ["--url", server.url, "--limit=2", "--set=stages=['debate','lengths']", "--out", old]
+        assert main(["run", *flags, "--dry-run"]) == main(["run", *flags]) == 0
+    assert main(["status", old]) == main(["run", "--from", old, "--out", new, "--dry-run"]) == 0
+    printed = capsys.readouterr().out
+    for line in ("lengths: measures the turns", '"longest": 16', "lengths  done", "lengths: taken from"):
+        assert line in printed
 
 
 def test_a_stored_run_of_format_1_opens_whole(tmp_path, capsys):

@@ -35,7 +35,7 @@ def test_a_folder_imports_only_those_below_it(layer):
         ("from moot.cluster import run_recipe; from moot.runtime import export_debates", ["ray", "torch"]),
         (
             "import moot.runtime.engines.transformers.engine, moot.trainers.vectors.activations",
-            ["ray", "moot.agents.config"],
+            ["ray", "moot.agents.sections"],
         ),
     ],
 )

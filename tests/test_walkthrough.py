@@ -18,6 +18,8 @@ from support.nodes import Nodes, free_port
 from support.server import Server, prompt_of, solve
 from support.vllm_endpoint import background
 
+pytestmark = pytest.mark.slow
+
 PAGE = ROOT / "docs/walkthrough.md"
 SHRUNK = """
 debate.sampling.max_tokens=16 train.checkpoint_seconds=0 train.micro_batch_size=8

@@ -1,6 +1,6 @@
 """The recipe's [train], [sft], [grpo] and [vectors] sections."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     Field,
@@ -11,7 +11,8 @@ from pydantic import (
     model_validator,
 )
 
-from ..agents.config import OPERATIONAL, Settings, TaskSettings
+from ..agents.config import TaskSettings
+from ..agents.sections import OPERATIONAL, MaybeFunction, Section, Settings
 from ..runtime.steering.vectors import NAME
 
 
@@ -47,6 +48,9 @@ class Lora(Settings):
     """The update is scaled by alpha / rank."""
     dropout: float = Field(default=0.1, ge=0, lt=1)
     """Dropout on the update's input."""
+
+    def unused(self) -> set[str]:
+        return set() if self.rank else {"alpha", "dropout"}
 
 
 class GrpoLora(Lora):
@@ -108,6 +112,10 @@ class SftSettings(Settings):
     lora: Lora = Lora()
     """The adapter."""
 
+    def unused(self) -> set[str]:
+        """The filters act only through the debates that they leave, which a stage is held to instead."""
+        return {"keep", "min_score"} if self.ladder.sums else {"keep", "min_score", "last_sums"}
+
 
 class GrpoSettings(Settings):
     """Reinforcement of right verdicts under a token limit that tightens."""
@@ -132,9 +140,9 @@ class GrpoSettings(Settings):
     """What a well-formed trace earns at the last step."""
     levels: int | None = Field(default=None, ge=2)
     """Move the limit and the format weight in this many equal stretches. Unset, they move at every step."""
-    reward: str = "verdict"
+    reward: MaybeFunction = "verdict"
     """What counts as right: `verdict`, `paper`, `judge`, `judge_yes`, or your own `module:function`."""
-    extra_rewards: dict[str, float] = {}
+    extra_rewards: dict[MaybeFunction, float] = {}
     """Further rewards to add, each with its weight, as `{ "mine:brief" = 0.2 }`."""
     learning_rate: PositiveFloat = 5e-6
     """The learning rate."""
@@ -169,8 +177,8 @@ class ContrastSettings(Settings):
             raise ValueError("give either a source of pairs, or a positive and a negative system prompt")
         return self
 
-    def identity(self) -> dict[str, Any]:
-        return super().identity() | {"source": self.source and "a file"}
+    def section(self) -> Section:
+        return super().section().plus({"source": self.source and "a file"})
 
 
 class VectorSettings(Settings):
@@ -190,3 +198,8 @@ class VectorSettings(Settings):
     """Also tune a strength of -1 to bring out the others' replies, as suppression needs."""
     workers: Annotated[int | None, OPERATIONAL] = Field(default=None, ge=1)
     """Loaded copies of the model. The default is one for each GPU, or each node, that there is work for."""
+
+    def unused(self) -> set[str]:
+        """Some act only through the texts that they choose, which a stage is held to instead."""
+        choosing = {"agents", "contrasts", "debates"}
+        return choosing if self.tuning_steps else choosing | {"tune_negative"}

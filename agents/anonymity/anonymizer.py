@@ -3,19 +3,16 @@
 from asyncio import Future, ensure_future, gather
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from ..config import Rules
-from ..debate.chat import Message, assistant, system, user
+from ..debate.chat import Chat, Message, Reply, assistant, system, user
 from ..debate.prompts import quote
 from ..debate.trace import Turn
 from ..digest import digest
 from ..grading import read_answer, same_answer
 from ..problem import Problem
 from .mentions import Redactor
-
-if TYPE_CHECKING:
-    from ..debate.agent import Speaker
 
 AnswerReader = Callable[[str, Problem], str | None]
 """Finds the answer in a text."""
@@ -86,13 +83,22 @@ def passed_on(rewrite: Turn, turn: Turn, problem: Problem) -> str:
     )
 
 
+class Rewriter(Protocol):
+    """A speaker, as far as rewriting needs one."""
+
+    chat: Chat
+    log: list[Turn]
+
+    def record(self, reply: Reply, round: int, answer: str | None, persona: str | None) -> Turn: ...
+
+
 @dataclass
 class Anonymizer:
     """Stands between the speakers of one debate."""
 
     rules: Rules
     redact: Redactor
-    rewriters: Mapping[str, "Speaker"]
+    rewriters: Mapping[str, Rewriter]
     """By the name of the speaker whose turns each rewrites. Empty below the `rewritten` level."""
     seed: int
     _shown: dict[Turn, Future[Turn]] = field(default_factory=dict)

@@ -24,6 +24,14 @@ def schema_of(form: type[BaseModel]) -> dict[str, Any]:
     return form.model_json_schema() | {"additionalProperties": False}
 
 
+def answer_of(text: str, finish_reason: str, persona: str, problem: Problem) -> str | None:
+    """The answer in a debater's turn."""
+    finished = finish_reason == "stop"
+    if persona == INTERNALIZED.name:  # What its inner agents said on the way is not its answer.
+        return read_answer(verdict_text(text) or text, problem) if finished else None
+    return read_answer(text, problem, finished)
+
+
 @dataclass
 class Speaker:
     """Anyone who costs tokens in a debate. Each turn is added to `log`, which becomes the trace."""
@@ -77,9 +85,5 @@ class Agent(Speaker):
         """Answer after reading `seen`. `note` is a further instruction, such as a side to take."""
         seen = await self.hear(problem, round, seen)
         reply = await self.chat(prompts.messages(self.name, self.persona, problem, seen, self.rules, note))
-        finished = reply.finish_reason == "stop"
-        if self.persona == INTERNALIZED:  # What its inner agents said on the way is not its answer.
-            answer = read_answer(verdict_text(reply.text) or reply.text, problem) if finished else None
-        else:
-            answer = read_answer(reply.text, problem, finished)
+        answer = answer_of(reply.text, reply.finish_reason, self.persona.name, problem)
         return self.record(reply, round, answer, self.persona.name)

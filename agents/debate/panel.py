@@ -12,7 +12,7 @@ from .judge import Judge
 from .trace import Turn
 from .vote import unanimous
 
-Protocol = Callable[[Problem, "Panel"], Awaitable[str | None]]
+DebateProtocol = Callable[[Problem, "Panel"], Awaitable[str | None]]
 """Has the panel's agents speak, and returns the verdict."""
 VerdictRule = Callable[[Problem, Sequence[Turn], "Panel"], Awaitable[str | None] | str | None]
 """Turns the last round into a verdict."""

@@ -4,7 +4,7 @@ from asyncio import gather
 
 from ..problem import Problem
 from .adaptive import adaptive
-from .panel import Panel, Protocol
+from .panel import DebateProtocol, Panel
 from .statements import statements
 from .trace import Turn
 
@@ -47,7 +47,7 @@ async def sides(problem: Problem, panel: Panel) -> str | None:
     return await panel.decide(problem, heard[-len(panel.agents) :])
 
 
-PROTOCOLS: dict[str, Protocol] = {
+PROTOCOLS: dict[str, DebateProtocol] = {
     "debate": debate,
     "in_turn": in_turn,
     "sides": sides,

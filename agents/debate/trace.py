@@ -1,9 +1,10 @@
 """The record of one debate."""
 
 from dataclasses import dataclass, fields
-from typing import Any, Self
+from typing import Any, Self, TypedDict
 
-from ..problem import Problem
+from ..digest import Plain
+from ..problem import Kind, Problem
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +22,23 @@ class Turn:
 
 
 _TURN_FIELDS = [field.name for field in fields(Turn)]
+
+
+class TraceRecord(TypedDict):
+    """The flat form of a debate that shards and exports hold."""
+
+    id: str
+    sample: int
+    question: str
+    gold: str | None
+    answer: str | None
+    correct: bool | None
+    score: float | None
+    kind: Kind
+    options: list[str]
+    category: str | None
+    turns: list[dict[str, Any]]
+    """Each has the fields of `Turn`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,8 +74,16 @@ class Trace:
         """Whether the judges' score reaches a bar, if there is one. A missing score reaches none."""
         return min_score is None or (self.score is not None and self.score >= min_score)
 
-    def to_record(self) -> dict[str, Any]:
-        """The flat form that shards and exports hold."""
+    @property
+    def content(self) -> Plain:
+        """What was asked, said and decided, without the gold answer and the counts."""
+        problem = self.problem
+        turns = [
+            (t.round, t.agent, t.text, t.answer, t.finish_reason) for turns in self.rounds for t in turns
+        ]
+        return problem.id, self.sample, problem.question, problem.options, self.answer, turns
+
+    def to_record(self) -> TraceRecord:
         problem = self.problem
         return {
             "id": problem.id,
@@ -74,14 +100,14 @@ class Trace:
         }
 
     @classmethod
-    def from_record(cls, record: dict[str, Any]) -> Self:
-        problem = Problem(
-            record["id"],
-            record["question"],
-            record["gold"],
-            record["kind"],
-            tuple(record["options"]),
-            record["category"],
-        )
+    def from_record(cls, record: TraceRecord) -> Self:
         turns = tuple(Turn(**turn) for turn in record["turns"])
-        return cls(problem, turns, record["answer"], record["correct"], record["sample"], record["score"])
+        outcome = record["answer"], record["correct"], record["sample"], record["score"]
+        return cls(cls.problem_of(record), turns, *outcome)
+
+    @staticmethod
+    def problem_of(record: TraceRecord) -> Problem:
+        options = tuple(record["options"])
+        return Problem(
+            record["id"], record["question"], record["gold"], record["kind"], options, record["category"]
+        )

@@ -13,7 +13,7 @@ SHAPE = r"^#{1,9}([-+*]#{1,9}){1,31}$"
 """An expression with `#` for each digit."""
 
 
-class Step(NamedTuple):
+class Operation(NamedTuple):
     left: int
     operator: str
     right: int
@@ -24,18 +24,19 @@ class Step(NamedTuple):
         return f"{self.left}{self.operator}{self.right}"
 
 
-def steps(expression: str) -> list[Step]:
+def steps(expression: str) -> list[Operation]:
     """Every product, and then the sums from left to right."""
     done, terms = [], []
     for term in re.split("[-+]", expression):
         factors = [int(factor) for factor in term.split("*")]
         done += [
-            Step(prod(factors[:i]), "*", factors[i], prod(factors[: i + 1])) for i in range(1, len(factors))
+            Operation(prod(factors[:i]), "*", factors[i], prod(factors[: i + 1]))
+            for i in range(1, len(factors))
         ]
         terms.append(prod(factors))
     total = terms[0]
     for operator, term in zip(re.findall("[-+]", expression), terms[1:], strict=True):
-        done.append(Step(total, operator, term, total + term if operator == "+" else total - term))
+        done.append(Operation(total, operator, term, total + term if operator == "+" else total - term))
         total = done[-1].result
     return done
 
@@ -78,7 +79,7 @@ def worked_examples(shape: str, persona: str) -> Iterator[tuple[str, str]]:
         yield _question(expression), f"{_working(work, persona)}\nThe answer is {work[-1].result}."
 
 
-def _working(work: list[Step], persona: str) -> str:
+def _working(work: list[Operation], persona: str) -> str:
     if persona == "program_of_thought":
         return "\n".join([*(f"x = {step.sum}  # {step.result}" for step in work), "print(x)"])
     if persona == "self_critique":

@@ -4,7 +4,7 @@ from functools import lru_cache
 from random import Random
 from typing import Any
 
-from ..errors import InputError
+from ..errors import InputError, first_line
 from .tables import Columns, Rows
 
 
@@ -17,9 +17,9 @@ def _download(path: str, subset: str | None, split: str) -> Any:
             return datasets.load_dataset("json", data_files=path.format(split), split="train")
         return datasets.load_dataset(path, subset, split=split)
     except Exception as error:  # The library and its HTTP client share no base class.
-        reason = str(error).partition("\n")[0]
         raise InputError(
-            f"Cannot load {path.format(split)}: {reason:.300} With no network, give a local copy's path."
+            f"Cannot load {path.format(split)}: {first_line(error):.300}. "
+            "With no network, give a local copy's path."
         ) from None
 
 

@@ -17,21 +17,26 @@ from .formats import problem_columns, read_problems
 from .hub import hub_rows
 from .public import PAPER_BBH
 from .tables import Columns, Rows, read_table, table_format
+from .twins import TwinRule, key_of
 
 Split = Literal["train", "test", "all"]
 """`train` and `test` never overlap. `all` is everything, or the training split of a task that has one."""
+MOST_GENERATED = 100_000
+"""How far a user's function is read to find or to shuffle a limited number of problems."""
 
 
-def load_problems(task: TaskSettings, split: Split = "all", seed: int = 0) -> Iterator[Problem]:
+def load_problems(
+    task: TaskSettings, split: Split = "all", seed: int = 0, twins: TwinRule = "normalized"
+) -> Iterator[Problem]:
     """A task's problems, streamed in the same order on every call. A higher limit only adds to them."""
     if task.source == "arithmetic":
         part = "test" if split == "test" else "train"
         return islice(arithmetic.problems(task.shape, seed, part), task.limit or 1000)
     if task.tasks:
-        limited = [part.model_copy(update={"limit": part.limit or task.limit}) for part in task.tasks]
-        streams = [_within(part.name, load_problems(part, split, seed)) for part in limited]
+        limited = [part.varied(limit=part.limit or task.limit) for part in task.tasks]
+        streams = [_within(part.name, load_problems(part, split, seed, twins)) for part in limited]
         return islice(_interleave(streams, [part.weight for part in task.tasks]), task.limit)
-    subsets = {name: _choose(problems, task, split) for name, problems in _subsets(task, split).items()}
+    subsets = {name: _choose(each, task, split, twins) for name, each in _subsets(task, split).items()}
     streams = [_within(name, problems) if name else problems for name, problems in subsets.items()]
     return islice(_interleave(streams, [1] * len(streams)), task.limit)
 
@@ -60,12 +65,12 @@ def _subsets(task: TaskSettings, split: Split) -> dict[str, Iterator[Problem]]:
 
 
 def _files(task: TaskSettings) -> dict[str, str]:
-    path = Path(task.source)
-    if "://" not in task.source and not path.exists():
+    path, local = Path(task.source), "://" not in task.source
+    if local and not path.exists():
         hub = f" For a hub dataset, write {HUB}{path}." if len(path.parts) == 2 and not path.suffix else ""
         hint = "" if path.suffix else hub or f" {suggest(task.source, NAMED)}"
         raise InputError(f"'{task.source}' is neither a file nor a task.{hint}")
-    if not path.is_dir():
+    if not (local and path.is_dir()):
         if task.subsets:
             raise InputError(f"{task.source} is one file, so it has no subsets.")
         return {"": task.source}
@@ -87,10 +92,16 @@ def _function_rows(name: str, columns: Columns) -> Rows:
         yield f"item {number}", rename(row)
 
 
-def _choose(problems: Iterator[Problem], task: TaskSettings, split: Split) -> Iterator[Problem]:
+def _choose(
+    problems: Iterator[Problem], task: TaskSettings, split: Split, twins: TwinRule
+) -> Iterator[Problem]:
+    if task.is_function and task.limit:  # It may never end, and a search of it must.
+        problems = islice(problems, max(MOST_GENERATED, 100 * task.limit))
     if split != "all" and not task.has_test_split:
         # By the question's hash, so that copies of a question fall on one side however the source changes.
-        problems = (p for p in problems if (p.key % 1000 < task.holdout * 1000) == (split == "test"))
+        problems = (
+            p for p in problems if (key_of(p, twins) % 1000 < task.holdout * 1000) == (split == "test")
+        )
     if task.shuffle:
         return iter(nsmallest(task.limit or 10**18, problems, key=lambda problem: digest(problem.id)))
     return problems

@@ -12,9 +12,11 @@ from pathlib import PurePosixPath
 from typing import IO, Any
 
 import fsspec
+from fsspec.utils import infer_compression
 from pydantic_core import from_json
 
 from ..errors import InputError
+from ..urls import without_secrets
 
 Row = dict[str, Any]
 Rows = Iterator[tuple[str, Row]]
@@ -66,7 +68,7 @@ def _fold(name: str) -> str:
 
 
 def table_format(path: str) -> str | None:
-    suffix = PurePosixPath(path.lower().removesuffix(".gz")).suffix
+    suffix = PurePosixPath(without_secrets(path).lower().removesuffix(".gz")).suffix
     return suffix if suffix in _READERS else None
 
 
@@ -77,14 +79,15 @@ def read_table(path: str, columns: Columns) -> Rows:
     except (ImportError, ValueError) as error:
         raise InputError(f"Cannot open {path}: {error}.") from None
     if not fs.isfile(inner):
-        raise InputError(f"{path} is not a file.")
+        hint = " If it needs a password or a token, give its URL again: Moot never stores those."
+        raise InputError(f"{path} is not a file.{hint if '://' in path else ''}")
     if (suffix := table_format(path)) is None:
         raise InputError(
             f"{path} is not a table that Moot reads: its name must end in {', '.join(_READERS)}."
         )
     mode = {"mode": "rb"} if suffix == ".parquet" else {"mode": "rt", "encoding": "utf-8-sig"}
     try:
-        with fs.open(inner, compression="infer", **mode) as file:
+        with fs.open(inner, compression=infer_compression(without_secrets(path)), **mode) as file:
             for place, row in _READERS[suffix](file, columns):
                 if any(row.values()) or any(value not in (None, "") for value in row.values()):
                     yield place, row
@@ -128,7 +131,7 @@ def _json(file: IO[str], columns: Columns) -> Rows:
     try:
         value = from_json(text) if text.strip() else []
     except ValueError as error:
-        hint = " A file with an object on each line is named .jsonl." * ("trailing char" in str(error))
+        hint = " A file with an object on each line is named .jsonl." if "trailing char" in str(error) else ""
         raise InputError(f"read as JSON: {error}.{hint}") from None
     rename = columns.namer()
     lists = {"": value if isinstance(value, list) else [value]}

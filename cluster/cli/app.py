@@ -10,6 +10,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from ...agents.errors import InputError, MootError
 from ...runtime.shortages import shortage
+from ..pipeline.table import STAGES
 from . import agree, ask, export, fingerprint, grade, import_, serve, stages, status, team
 
 app = App(
@@ -18,9 +19,10 @@ app = App(
     version=lambda: version("moot"),
     default_parameter=Parameter(negative=()),
     result_action="return_value",
+    suppress_keyboard_interrupt=False,
 )
 app.command(stages.run, sort_key=0)
-for order, stage in enumerate(stages.SUMMARIES, 1):
+for order, stage in enumerate(STAGES, 1):
     app.command(stages.stage_command(stage), name=stage, sort_key=order)
 for command in (
     ask.ask,

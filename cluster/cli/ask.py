@@ -28,8 +28,8 @@ def ask(
     from ...agents.tasks.arithmetic import is_sum
     from ...agents.tasks.kinds import infer_kind
     from ...runtime.progress import console
-    from ...runtime.scheduler.debates import hold_debate
-    from .terminal import LiveDebate, results, verdict_line
+    from ...runtime.scheduler.local import hold_debate
+    from ..terminal import LiveDebate, results, verdict_line
 
     if not question.strip():
         raise InputError("The question is empty.")

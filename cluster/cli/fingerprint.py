@@ -39,7 +39,7 @@ class ClassifierFlags(Overrides):
         if self.t5 or self.reader or self.silver:
             if not self.out and table_format(source):
                 raise InputError("T5 and readers need a folder to keep their work in: give --out.")
-            readers = [recipe.model.model_copy(update={"name": name}) for name in self.reader or ()]
+            readers = [recipe.model.varied(name=name) for name in self.reader or ()]
             out = self.out or source
             options["models"] = ModelClassifiers(
                 out, readers, self.t5, self.silver, recipe.fingerprint, recipe.train
@@ -85,7 +85,7 @@ def fingerprint(
     from ...studies.fingerprint.audit import anonymity_audit
     from ...studies.fingerprint.study import attribute_replies, fingerprint_study
     from ...studies.json_form import to_json
-    from .terminal import results
+    from ..terminal import results
 
     jobs = {
         "--audit": audit,

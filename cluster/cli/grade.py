@@ -25,7 +25,8 @@ def grade(
         row["answer"] = answer = reply.answer
         row["correct"] = correct = is_correct(answer, reply.problem)
         verdicts[correct] += 1
-        unanswered += answer is None
+        if answer is None:
+            unanswered += 1
         write(to_json(row, inf_nan_mode="null", bytes_mode="base64") + b"\n")
     ungraded = f", {verdicts[None]:,} open or with no gold answer" if verdicts[None] else ""
     print(

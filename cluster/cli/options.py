@@ -1,14 +1,16 @@
 """The flags that stand for recipe keys."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
 if TYPE_CHECKING:
-    from ...agents.config import TaskSettings
     from ..config import Recipe
 
+Trust = Annotated[
+    bool, Parameter(help="Let a stored recipe that you did not write run its code and send its API keys.")
+]
 _KEYS = {
     "problems": "task.source",
     "limit": "task.limit",
@@ -26,12 +28,17 @@ class Overrides:
     set: Annotated[tuple[str, ...], Parameter(show_default=False, allow_leading_hyphen=True)] = ()
     """Override any recipe key, as in `--set debate.rounds=3`. May be repeated."""
 
-    def apply(self, source: str | dict[str, Any] | None) -> "Recipe":
-        from ..recipe.loading import load_recipe, parse_override
+    def overrides(self) -> dict[str, Any]:
+        from ..recipe.loading import parse_override
 
         flags = {key: getattr(self, flag, None) for flag, key in _KEYS.items()}
         given = {key: value for key, value in flags.items() if value is not None}
-        return load_recipe(source, given | dict(map(parse_override, self.set)))
+        return given | dict(map(parse_override, self.set))
+
+    def apply(self, source: str | dict[str, Any] | None) -> "Recipe":
+        from ..recipe.loading import load_recipe
+
+        return load_recipe(source, self.overrides())
 
 
 @Parameter(name="*")
@@ -56,16 +63,3 @@ class TaskFlags(ModelFlags):
     """A problem file, or a task's name."""
     limit: int | None = None
     """The most problems to take."""
-
-    def apply_to_eval(self, source: str | dict[str, Any] | None) -> "tuple[Recipe, TaskSettings | None]":
-        """The recipe, and the task to evaluate. These flags leave what a run was trained on as it is."""
-        limit = () if self.limit is None else (f"eval.limit={self.limit}",)
-        flags = replace(self, limit=None, set=(*limit, *self.set))
-        if self.problems is None:
-            return flags.apply(source), None
-        # Any `--set task.…` describes the problems that are named here.
-        own = tuple(setting for setting in flags.set if setting.lstrip().startswith("task."))
-        task = TaskFlags(problems=self.problems, set=own).apply(None).task
-        if source is not None:
-            flags = replace(flags, problems=None, set=tuple(s for s in flags.set if s not in own))
-        return flags.apply(source), task

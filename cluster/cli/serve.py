@@ -4,7 +4,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from .options import Overrides
+from .options import Overrides, Trust
 
 _NO_FLAGS = Overrides()
 
@@ -17,6 +17,7 @@ def serve(
     *,
     port: Annotated[int | None, Parameter(help="The port to listen on (default 8000).")] = None,
     host: Annotated[str | None, Parameter(help="The address to listen on (default 127.0.0.1).")] = None,
+    trust: Trust = False,
     flags: Overrides = _NO_FLAGS,
 ) -> None:
     """Serve a model on an OpenAI-compatible endpoint, with the run's vectors loaded."""
@@ -27,6 +28,6 @@ def serve(
     given = [
         f"serve.{key}={value!r}" for key, value in {"port": port, "host": host}.items() if value is not None
     ]
-    served = resolve(target, [*flags.set, *given])
+    served = resolve(target, [*flags.set, *given], trust)
     with ray_session():
         serve(*served)

@@ -9,16 +9,9 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from .options import TaskFlags
+from ..pipeline.table import STAGES
+from .options import TaskFlags, Trust
 
-SUMMARIES = {
-    "debate": "Debate problems and save the traces.",
-    "sft": "Train a model on a run's debates.",
-    "grpo": "Reinforce short, right answers in the SFT model.",
-    "vectors": "Extract a steering vector for each agent.",
-    "eval": "Compare methods on held-out problems.",
-    "sweep": "Measure what each strength of steering does.",
-}
 RecipeName = Annotated[
     str | None, Parameter(help="A TOML file or a shipped name. The default is the run's own recipe.")
 ]
@@ -35,10 +28,11 @@ def run(
     out: Out,
     start_from: From = None,
     dry_run: DryRun = False,
+    trust: Trust = False,
     flags: TaskFlags = _NO_FLAGS,
 ) -> None:
     """Do every stage of a recipe. Run again, it resumes."""
-    done = _run(recipe, out, start_from, flags, (), dry_run)
+    done = _run(recipe, out, start_from, flags, (), dry_run, trust)
     if done:
         from ...runtime.progress import console
         from ...studies.report.page import write_report
@@ -57,45 +51,50 @@ def stage_command(stage: str) -> Callable[..., None]:
         out: Out,
         start_from: From = None,
         dry_run: DryRun = False,
+        trust: Trust = False,
         flags: TaskFlags = _NO_FLAGS,
     ) -> None:
-        _run(recipe, out, start_from, flags, (stage,), dry_run)
+        _run(recipe, out, start_from, flags, (stage,), dry_run, trust)
 
-    command.__doc__ = SUMMARIES[stage]
+    command.__doc__ = STAGES[stage].summary
     return command
 
 
 def _run(
-    source: str | None, out: str, start_from: str | None, flags: TaskFlags, stages: Any, dry_run: bool
+    source: str | None,
+    out: str,
+    start_from: str | None,
+    flags: TaskFlags,
+    stages: tuple[str, ...],
+    dry_run: bool,
+    trust: bool,
 ) -> dict[str, Any]:
-    from ...runtime.store.run import Run
-    from ...studies.evaluation.tables import summary_table
+    from ..pipeline.plan import stage_class
     from ..pipeline.run import run_recipe
-    from .terminal import printable, results
+    from ..terminal import printable, results
+    from .request import resolve_request
 
-    # Flags that name what to debate are a recipe of their own: a pilot's --limit must not outlive it.
-    restated = (flags.problems or flags.model) and stages in ((), ("debate",))
-    runs = [Run(url) for url in (out, start_from) if url and not restated]
-    stored = next((run.read_json("recipe.json") for run in runs if run.exists("recipe.json")), None)
-    if stages == ("eval",):
-        recipe, task = flags.apply_to_eval(source or stored)
-    else:
-        recipe, task = flags.apply(source or stored), None
+    asked = resolve_request(source, [url for url in (out, start_from) if url], flags, stages, trust)
     if dry_run:
-        from ..pipeline.dry_run import plan
+        from ..pipeline.dry_run import dry_run as describe
 
-        for line in plan(recipe, out, stages, start_from, task):
+        for line in describe(asked.recipe, out, stages, start_from, asked.evaluate_on):
             results.print(printable(line))
         return {}
-    done = run_recipe(recipe, out, stages, start_from, task)
-    if "eval" in done:
-        results.print(summary_table(done["eval"]), soft_wrap=False)
-    if "sweep" in done:
-        from ...studies.sweep.display import meaning, sweep_table
-
-        results.print(sweep_table(done["sweep"]), f"\n{meaning(done['sweep'])}", soft_wrap=False)
-    if (last := list(done)[-1]) not in ("eval", "sweep"):
-        results.print_json(data=done[last])
+    done = run_recipe(
+        asked.recipe,
+        out,
+        stages,
+        start_from,
+        asked.evaluate_on,
+        remembered=asked.remembered,
+        trusted=asked.trusted,
+    )
+    shown = [stage_class(name).display(result) for name, result in done.items()]
+    for blocks in filter(None, shown):
+        results.print(*blocks, soft_wrap=False)
+    if not shown[-1]:
+        results.print_json(data=list(done.values())[-1])
     return done
 
 

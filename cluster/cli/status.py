@@ -14,7 +14,7 @@ def status(
 ) -> None:
     """Say where a run stands, and whether anything is working on it."""
     from ...studies.report.status import progress_of, run_status
-    from .terminal import printable, results
+    from ..terminal import printable, results
 
     found = run_status(folder)
     if as_json:
@@ -30,7 +30,7 @@ def status(
         results.print(printable(f"\nRunning, as {found['writer']}."))
     elif any(row["state"] == "unfinished" for row in rows):
         results.print("\nStopped. The command that started it resumes from here.")
-    elif any(row["state"] == "waiting" for row in rows):
+    elif any(row["state"] in ("waiting", "stale") for row in rows):
         results.print(
             f"\nNot running. Do the other stages with: {shlex.join(['moot', 'run', '--out', folder])}"
         )

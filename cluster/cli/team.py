@@ -24,7 +24,7 @@ def team(
     from ...studies.json_form import to_json
     from ...studies.team.study import team_study
     from ...studies.team.text import describe
-    from .terminal import results
+    from ..terminal import results
 
     try:
         wanted = set(map(str.strip, ids.read_text("utf-8-sig").splitlines())) if ids else None

@@ -1,6 +1,7 @@
 """The README.md of a trained model: where it came from, how it was trained and how well it does."""
 
 import json
+from typing import Any
 
 from ...runtime.store.run import Run
 from ...runtime.store.stage import StageFolder
@@ -25,11 +26,7 @@ def write_model_cards(run: Run) -> None:
 def _card(run: Run, stage: StageFolder, method: str) -> str:
     base = stage.read_json("model/config.json")["moot_base_model"]
     results = run.read("eval/summary.md").decode() if run.exists("eval/summary.md") else None
-    made_by = dict.fromkeys(["debate", *["sft"] * (method == "internalized"), TRAINED[method]])
-    about = _ABOUT[method]
-    if stage.read_json("stage.json").get("grpo", {}).get("start") == "base":
-        made_by, about = ["grpo"], "rewards alone, by GRPO"
-    recipe = {name: found.read_json("stage.json") for name in made_by if (found := run.find(name))}
+    about = _ABOUT[method] if stage.made_from else "rewards alone, by GRPO"
     return "\n\n".join(
         [
             f"---\nbase_model: {json.dumps(base)}\nlibrary_name: transformers\ntags: [moot, debate]\n---",
@@ -41,9 +38,17 @@ def _card(run: Run, stage: StageFolder, method: str) -> str:
             "## Training",
             _json(stage.result),
             "## Recipe",
-            _json(recipe) + "\n",
+            _json(_lineage(run, TRAINED[method])) + "\n",
         ]
     )
+
+
+def _lineage(run: Run, name: str) -> dict[str, Any]:
+    """The records of a stage and of those behind it, without the path of the user's problem file."""
+    if not (stage := run.find(name)):
+        return {}
+    earlier = {key: record for source in stage.made_from for key, record in _lineage(run, source).items()}
+    return earlier | {name: {key: value for key, value in stage.record.items() if key != "source"}}
 
 
 def _json(value: object) -> str:

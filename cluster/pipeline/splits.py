@@ -2,24 +2,21 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
+from itertools import chain
 
 from ...agents.config import TaskSettings
 from ...agents.problem import Problem
 from ...agents.tasks.loading import Split, load_problems
+from ...agents.tasks.twins import ProblemSet
 from ...runtime.store.run import Run
+from ...runtime.store.shards import Shards
 from ...runtime.store.stage import StageFolder
-from ...runtime.teams.spec import TeamSpec
-from ...studies.evaluation.methods import TRAINED
-from ...studies.evaluation.tasks import EvalTask, distinctly_named, set_exam
+from ...studies.evaluation.tasks import EvalTask, choose_unseen
 from ..config import Recipe
 
+Problems = Callable[[], Iterable[Problem]]
 _TRAINED_ON = "trained_on.json"
-
-
-def note_trained_on(stage: StageFolder, keys: Iterable[int]) -> None:
-    """Keep the keys of the problems that a training stage saw, which no later evaluation may ask."""
-    stage.write_json(_TRAINED_ON, sorted(keys))
 
 
 @dataclass(frozen=True)
@@ -30,40 +27,74 @@ class DataSplits:
     """Whether any model is trained. If none is, nothing need be held out."""
     evaluate_on: TaskSettings | None = None
 
-    def problems(self, task: TaskSettings) -> Callable[[], Iterator[Problem]]:
-        return partial(load_problems, task, "train" if self.trains else "all", self.recipe.seed)
+    def load(self, task: TaskSettings, split: Split) -> Iterator[Problem]:
+        return load_problems(task, split, self.recipe.seed, self.recipe.twins)
 
-    def held_out(self) -> set[int]:
+    def for_training(self, task: TaskSettings) -> Problems:
+        return partial(self.load, task, "train" if self.trains else "all")
+
+    def for_debates(self) -> Problems:
+        """Debates that began before any training was planned took no split, and go on without one."""
+        task, stage = self.recipe.task, self.run.find("debate")
+        training, everything = self.for_training(task), partial(self.load, task, "all")
+        if not (stage and self.trains) or all(part.has_test_split for part in task.parts):
+            return training
+        debated = {hash(record["question"]) for record in Shards(stage).records(["question"])}
+        on_the_training_side = {hash(problem.question) for problem in training()}
+        if debated <= on_the_training_side:
+            return training
+        unsplit = {hash(problem.question) for problem in everything()}
+        if not debated & unsplit - on_the_training_side:
+            return training
+        added_later = debated - unsplit
+        return lambda: chain(everything(), (p for p in training() if hash(p.question) in added_later))
+
+    def held_out_from(self, path: str) -> ProblemSet:
+        """What a stage may not learn from. Evaluation skips what it has learned from already."""
+        stage = self.run.stage(path)
+        learned = _trained_on([stage]) if stage.holds_paid_work else set()
+        return replace(self._held_out, keys=self._held_out.keys - learned)
+
+    def note_trained_on(self, stage: StageFolder, problems: Iterable[Problem]) -> None:
+        stage.write_json(_TRAINED_ON, sorted(ProblemSet.of(problems, self.recipe.twins).keys))
+
+    def eval_tasks(self, fitted: Iterable[StageFolder], limit: int | None = None) -> list[EvalTask]:
+        """Each without the problems that the `fitted` stages learned from."""
+        seen, tasks = _trained_on(fitted), []
+        own = 0 if self.evaluate_on else len(self.recipe.task.parts)
+        for index, (task, split) in enumerate(self._pools(self.evaluate_on)):
+            most = limit or task.limit or self.recipe.eval.limit
+            chosen = choose_unseen(task, self.load(task.varied(limit=most + len(seen)), split), most, seen)
+            tasks.append(replace(chosen, is_own=index < own))
+        return tasks
+
+    @cached_property
+    def _held_out(self) -> ProblemSet:
         """Every problem that an evaluation could ask, even with a higher limit."""
-        return {
-            problem.key
-            for task, split in self._pools()
-            for problem in load_problems(task.model_copy(update={"limit": None}), split, self.recipe.seed)
-        }
-
-    def exams(self, limit: int | None = None) -> list[EvalTask]:
-        recipe, stages = self.recipe, filter(None, map(self.run.find, TRAINED.values()))
-        seen = {key for stage in stages if stage.exists(_TRAINED_ON) for key in stage.read_json(_TRAINED_ON)}
-        pools, own = self._pools(self.evaluate_on), 0 if self.evaluate_on else len(recipe.task.parts)
-        exams = [
-            set_exam(task, split, limit or task.limit or recipe.eval.limit, recipe.seed, seen)
-            for task, split in pools
+        recipe, problems = self.recipe, []
+        limits = [
+            recipe.eval.limit,
+            recipe.sweep.limit,
+            *(t.limit or 0 for t in (recipe.task, *recipe.task.parts)),
         ]
-        return distinctly_named([replace(exam, is_own=index < own) for index, exam in enumerate(exams)])
-
-    def exam_team(self, exam: EvalTask) -> TeamSpec:
-        """The recipe's team, with the worked examples of the exam's task and judges if it needs them."""
-        changes = {"samples": self.recipe.eval.samples, "score": exam.metric == "judge"}
-        debate = self.recipe.debate.model_copy(update=changes)
-        return self.recipe.model_copy(update={"task": exam.task, "debate": debate}).team()
+        for task, split in self._pools() if self.trains else ():
+            for part in task.parts:
+                # A function may never end, so it is read only as far as this recipe's limits reach.
+                limit = max(*limits, task.limit or 0, part.limit or 0) if part.is_function else None
+                problems.append(self.load(part.varied(limit=limit), split))
+        return ProblemSet.of(chain(*problems), recipe.twins)
 
     def _pools(self, only: TaskSettings | None = None) -> list[tuple[TaskSettings, Split]]:
         """Where evaluation problems come from: each part of the recipe's own task, and then its others."""
-        own = [] if only else [part.model_copy(update={"limit": None}) for part in self.recipe.task.parts]
+        own = [] if only else [part.varied(limit=None) for part in self.recipe.task.parts]
         pools: list[tuple[TaskSettings, Split]] = [(t, "test" if self.trains else _whole(t)) for t in own]
         for task in (only,) if only else self.recipe.eval.tasks:
             pools.append((task, _whole(task)))
         return pools
+
+
+def _trained_on(stages: Iterable[StageFolder]) -> set[int]:
+    return {key for stage in stages if stage.exists(_TRAINED_ON) for key in stage.read_json(_TRAINED_ON)}
 
 
 def _whole(task: TaskSettings) -> Split:

@@ -1,43 +1,53 @@
 """Reading a recipe: defaults, then a TOML file, then `--set` overrides."""
 
-import sys
+import re
 import tomllib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, get_args, get_origin
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
-from pydantic_core import ErrorDetails
+from pydantic import ValidationError
 
 from ...agents.errors import InputError, suggest
+from ...agents.plugins import FUNCTION_NAME, FunctionRef
+from ...agents.sections import listed
 from ...trainers.grpo.rewards import NO_JUDGE, Rewards, needs_judges
 from ..config import Recipe
+from .mistakes import explain
 
+RecipeSource = str | Path | Mapping[str, Any] | None
 SHIPPED = Path(__file__).parents[1] / "recipes"
 # A table that a single string can stand for, and the key that the string is.
 _SHORTHAND = {"model": "name", "task": "source", "tasks": "source"}
 
 
-def load_recipe(
-    source: str | Path | Mapping[str, Any] | None = None, overrides: Sequence[str] | Mapping[str, Any] = ()
-) -> Recipe:
+def load_recipe(source: RecipeSource = None, overrides: Sequence[str] | Mapping[str, Any] = ()) -> Recipe:
     """A recipe from a file, a shipped name or a dictionary. Overrides are `a.b=c` or a dictionary."""
-    data = _read(str(source)) if isinstance(source, str | Path) else _copy(source or {})
-    changes = overrides.items() if isinstance(overrides, Mapping) else map(parse_override, overrides)
-    for key, value in changes:
-        _put(data, key, _copy(value, key.rpartition(".")[2]))
-    _anchor(data, Path.cwd())
-    try:
-        recipe = Recipe.model_validate(data)
-    except ValidationError as error:
-        raise InputError("\n".join(dict.fromkeys(map(_explain, error.errors())))) from None
-    recipe.team()  # Finds unknown personas, protocols and functions now, before any model loads.
+    recipe = parse_recipe(source, overrides)
+    # Unknown personas, protocols and functions must show now, before any model loads.
+    recipe.team().load_functions()
     Rewards.of(recipe.grpo)
     if needs_judges(recipe.grpo) and not recipe.judges:
         raise InputError(NO_JUDGE)
     if recipe.sweep.suppress and not recipe.judges:
         raise InputError("sweep.suppress needs a judge of the trait: add a [judges.NAME] section.")
     return recipe
+
+
+def parse_recipe(source: RecipeSource = None, overrides: Sequence[str] | Mapping[str, Any] = ()) -> Recipe:
+    """`load_recipe`, but it imports none of the functions that the recipe names."""
+    data, folders = _read(str(source)) if isinstance(source, str | Path) else (expanded(source or {}), [])
+    changes: dict[str, Any] = {}
+    for key, value in overrides.items() if isinstance(overrides, Mapping) else map(parse_override, overrides):
+        _put(changes, key, expanded(value, key.rpartition(".")[2]))
+    _drop_outdated(data, changes)
+    _merge(data, changes)
+    _anchor(data, Path.cwd())
+    _find_modules(data, [*folders, Path.cwd()])
+    try:
+        return Recipe.model_validate(data)
+    except ValidationError as error:
+        raise InputError("\n".join(dict.fromkeys(map(explain, error.errors())))) from None
 
 
 def parse_override(override: str) -> tuple[str, Any]:
@@ -50,103 +60,105 @@ def parse_override(override: str) -> tuple[str, Any]:
         return key.strip(), text
 
 
-def _read(source: str) -> dict[str, Any]:
+def _read(source: str) -> tuple[dict[str, Any], list[Path]]:
+    """A file's tables, and its folder."""
     shipped = {path.stem: path for path in SHIPPED.glob("*.toml")}
     path = Path(source) if Path(source).is_file() else shipped.get(source)
     if path is None:
         raise InputError(f"'{source}' is neither a file nor a shipped recipe. {suggest(source, shipped)}")
     try:
-        data = _copy(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        data = expanded(tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
-    _anchor(data, path.resolve().parent)
-    return data
+    _anchor(data, folder := path.resolve().parent)
+    return data, [folder]
 
 
-def _copy(value: Any, key: str = "") -> Any:
+def expanded(value: Any, key: str = "") -> Any:
     """A deep copy with shorthands written out, so that an override can reach inside them."""
     if isinstance(value, Mapping):
-        return {name: _copy(item, name) for name, item in value.items()}
+        return {name: expanded(item, name) for name, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_copy(item, key) for item in value]
+        return [expanded(item, key) for item in value]
     return {_SHORTHAND[key]: value} if isinstance(value, str) and key in _SHORTHAND else value
 
 
 def _put(data: dict[str, Any], key: str, value: Any) -> None:
-    *sections, last = key.split(".")
-    for section in sections:
-        if data.get(section) is None:
-            data[section] = {}
-        if not isinstance(data := data[section], dict):
-            raise InputError(f"Cannot set {key}, because {section} is a value and not a table.")
-    if isinstance(value, dict) and isinstance(data.get(last), dict):
-        for name, item in value.items():
-            _put(data[last], name, item)
-    else:
-        data[last] = value
+    for section in reversed(key.split(".")):
+        value = {section: value}
+    _merge(data, value)
+
+
+def _merge(data: dict[str, Any], changes: dict[str, Any]) -> None:
+    for key, value in changes.items():
+        if isinstance(value, dict) and isinstance(data.get(key), dict):
+            _merge(data[key], value)
+        else:
+            data[key] = value
+
+
+def _drop_outdated(data: dict[str, Any], changes: dict[str, Any]) -> None:
+    """Some keys were chosen for the value of another, and do not outlast a change to it."""
+    if changes.get("method", data.get("method", "moot")) != data.get("method", "moot"):
+        for section, key in (("sft", "ladder"), ("grpo", "reward")):
+            if isinstance(data.get(section), dict):
+                data[section].pop(key, None)
+    _drop_keys_of_other_urls(data, changes)
+
+
+def _drop_keys_of_other_urls(data: dict[str, Any], changes: dict[str, Any]) -> None:
+    if data.get("url") and "url" in changes and listed(changes["url"]) != listed(data["url"]):
+        data.pop("api_key_env", None)
+    for key, value in changes.items():
+        if isinstance(value, dict) and isinstance(data.get(key), dict):
+            _drop_keys_of_other_urls(data[key], value)
 
 
 def _anchor(data: dict[str, Any], folder: Path) -> None:
-    """Make the files and modules that a recipe names in `folder` findable from anywhere."""
-    for table, key in _paths(data):
-        if (folder / table[key]).exists() and ("." in table[key] or "/" in table[key] or key != "source"):
-            table[key] = str((folder / table[key]).resolve())
-    if folder != SHIPPED and str(folder) not in sys.path:
-        sys.path.append(str(folder))
+    """Make the files that a recipe names in `folder` findable from anywhere."""
+    for table in tables_in(data):
+        for key in ("source", "student", "name") if not table.get("url") else ():
+            path = table.get(key)
+            if not isinstance(path, str) or not 0 < len(path) < 250 or "://" in path:
+                continue
+            if (folder / path).exists() and ("." in path or "/" in path or key != "source"):
+                table[key] = str((folder / path).resolve())
+    if isinstance(paths := listed(data.get("module_paths")), list):
+        data["module_paths"] = [str((folder / str(path)).resolve()) for path in paths]
 
 
-def _paths(value: Any) -> Iterator[tuple[dict[str, Any], str]]:
+def _find_modules(data: dict[str, Any], usual: Sequence[Path]) -> None:
+    """Tie each function to the folder that holds its module, and keep that folder for later commands."""
+    kept = data["module_paths"] if isinstance(data.get("module_paths"), list) else []
+    folders = [*map(Path, kept), *usual]
+
+    def tied(name: str) -> FunctionRef:
+        module = re.split("[.:]", name)[0]
+        folder = next((f for f in folders if (f / f"{module}.py").exists() or (f / module).is_dir()), None)
+        if folder and str(folder) not in kept and module != "moot":
+            kept.append(str(folder))
+            data["module_paths"] = kept
+        return FunctionRef.beside(name, folder)
+
+    replace_functions(data, tied)
+
+
+def replace_functions(data: dict[str, Any], replacement: Callable[[str], str]) -> None:
+    """Change every `module:function` in a recipe's tables that is still a plain name."""
+
+    def replaced(value: Any) -> Any:
+        return replacement(value) if type(value) is str and FUNCTION_NAME.fullmatch(value) else value
+
+    for table in list(tables_in(data)):
+        for key in table.keys() & {"protocol", "verdict", "function", "reward", "source"}:
+            table[key] = replaced(table[key])
+        if isinstance(rewards := table.get("extra_rewards"), dict):
+            table["extra_rewards"] = {replaced(name): weight for name, weight in rewards.items()}
+
+
+def tables_in(value: Any) -> Iterator[dict[str, Any]]:
+    """Every table of a recipe, however deep."""
     if isinstance(value, dict):
-        for key, item in value.items():
-            if key in ("source", "student", "name") and isinstance(item, str) and 0 < len(item) < 250:
-                if not value.get("url"):
-                    yield value, key
-            else:
-                yield from _paths(item)
-    elif isinstance(value, list):
-        for item in value:
-            yield from _paths(item)
-
-
-def _explain(error: ErrorDetails) -> str:
-    key = ".".join(map(str, error["loc"]))
-    if error["type"] == "extra_forbidden":
-        word, siblings = str(error["loc"][-1]), _section(error["loc"][:-1]).model_fields
-        elsewhere = [path for path in _keys(Recipe) if path.rpartition(".")[2] == word]
-        hint = f"Did you mean {' or '.join(elsewhere[:3])}?" if elsewhere else suggest(word, siblings)
-        return f"{key} is not a recipe key. {hint}"
-    message = error["msg"].removeprefix("Value error, ")
-    if error["type"] == "literal_error":
-        name = next(part for part in reversed(error["loc"]) if isinstance(part, str))
-        section = _section(error["loc"][: error["loc"].index(name)])
-        choices = map(str, _choices(section.model_fields[name].annotation))
-        return f"{key} cannot be {error['input']!r}. {suggest(str(error['input']), choices)}"
-    shown = "" if isinstance(error["input"], dict) or "url" in key else f" cannot be {error['input']!r:.80}"
-    return f"{key}{shown}: {message[0].lower()}{message[1:]}."
-
-
-def _model_in(annotation: Any) -> type[BaseModel] | None:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        return annotation
-    return next(filter(None, map(_model_in, get_args(annotation))), None)
-
-
-def _section(location: Sequence[int | str]) -> type[BaseModel]:
-    section: type[BaseModel] = Recipe
-    for part in location:
-        if field := section.model_fields.get(str(part)):
-            section = _model_in(field.annotation) or section
-    return section
-
-
-def _keys(section: type[BaseModel], prefix: str = "") -> Iterator[str]:
-    for name, field in section.model_fields.items():
-        yield prefix + name
-        if (inner := _model_in(field.annotation)) and inner is field.annotation:
-            yield from _keys(inner, f"{prefix}{name}.")
-
-
-def _choices(annotation: Any) -> list[Any]:
-    if get_origin(annotation) is Literal:
-        return list(get_args(annotation))
-    return [choice for argument in get_args(annotation) for choice in _choices(argument)]
+        yield value
+    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        yield from tables_in(item)

@@ -6,8 +6,8 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from ...agents.config import listed
 from ...agents.debate.chat import Message
+from ...agents.sections import listed
 from ...runtime.engines.interface import Token
 from ...runtime.steering.vectors import MOST_REMOVED
 

@@ -1,7 +1,6 @@
 """The Ray Serve deployment: each replica holds one engine and answers HTTP itself."""
 
 from collections.abc import Mapping
-from ipaddress import ip_address
 from typing import Any
 
 import ray
@@ -14,9 +13,10 @@ from ...runtime.config import ModelSettings
 from ...runtime.engines.interface import Request
 from ...runtime.engines.model_files import local_model
 from ...runtime.engines.opening import open_engine
-from ...runtime.hosting.actors import RemoteEngine
+from ...runtime.hosting.actors import RemoteActor
+from ...runtime.hosting.hardware import Hardware
+from ...runtime.private_apis import keep_serve_on_loopback
 from ...runtime.progress import console
-from ...runtime.ray_session import cluster_has_gpu, node_cpus
 from ...runtime.steering.vectors import Vector
 from ...runtime.store.folder import Folder
 from ...runtime.teams.spec import TeamSpec
@@ -48,10 +48,10 @@ class Replica:
     ) -> None:
         from transformers import AutoTokenizer
 
-        _stay_on_loopback()
+        keep_serve_on_loopback(ray.util.get_node_ip_address())
         controls = Controls(vectors, state, path := local_model(model.name))
         self.engine = await open_engine(model, steerable=bool(keys.admin or controls.read().vectors))
-        debate = debaters and RemoteEngine(debaters)
+        debate = debaters and RemoteActor(debaters)
         tokenizer, traffic = AutoTokenizer.from_pretrained(path), Traffic(most_requests, self._count)
         self._tokens = metrics.Counter("moot_served_tokens", "Tokens in finished replies.", ("kind",))
         self.endpoint = Endpoint(self.engine, tokenizer, controls, settings, keys, debate, traffic)
@@ -78,7 +78,7 @@ class Debaters:
     """Apart from the replicas, so that the debate's models take memory only while it is in use."""
 
     def __init__(self, team: TeamSpec) -> None:
-        _stay_on_loopback()
+        keep_serve_on_loopback(ray.util.get_node_ip_address())
         self.debate = DebateEngine(team)
 
     async def generate(self, request: Request) -> Reply:
@@ -86,17 +86,6 @@ class Debaters:
 
     async def __del__(self) -> None:
         await self.debate.close()
-
-
-def _stay_on_loopback() -> None:
-    """Serve gives a built replica a gRPC port on every interface, and has no setting to narrow that."""
-    from ray.serve._private import replica
-
-    node = ray.util.get_node_ip_address()
-    if ip_address(node).is_loopback:
-        bind = replica.add_port_to_grpc_server
-        host = f"[{node}]" if ":" in node else node
-        replica.add_port_to_grpc_server = lambda server, address: bind(server, address.replace("[::]", host))
 
 
 def application(
@@ -107,10 +96,9 @@ def application(
     keys: Keys,
     team: TeamSpec | None,
 ) -> Application:
-    gpu, bounds = cluster_has_gpu(), settings.replicas
-    slots = model.slots(model.engine_kind(gpu))
-    # Ray gives torch as many threads as the actor has CPUs.
-    share = {"num_cpus": 0, "num_gpus": _gpus(model)} if gpu else {"num_cpus": max(node_cpus()) // bounds.max}
+    hardware, bounds = Hardware.of_cluster(), settings.replicas
+    slots, share = model.slots(model.engine_kind(hardware.gpus > 0)), hardware.resources(model, bounds.max)
+    hardware.check_fit([model.varied(replicas=bounds)])
     size: dict[str, Any] = {"num_replicas": bounds.min}
     if bounds.max > bounds.min:
         scaling = {
@@ -121,26 +109,26 @@ def application(
         size = {"autoscaling_config": scaling}
     deployment = serve.deployment(
         serve.ingress()(Replica),
-        ray_actor_options=share,
+        ray_actor_options=dict(share),
         # A full replica refuses in OpenAI's shape, and still takes the operator's calls. Serve would not.
         max_ongoing_requests=slots + settings.max_queued + _DOORWAY,
         max_queued_requests=_DOORWAY,
         **size,
         **_LIFETIME,
     )
-    debaters = team and _debaters(team, settings, gpu, _gpus(model) * bounds.max)
+    debaters = team and _debaters(team, settings, hardware.beside(share["num_gpus"] * bounds.max))
     return deployment.bind(model, vectors, state, settings, keys, debaters, slots + settings.max_queued)
 
 
-def _debaters(team: TeamSpec, settings: ServeSettings, gpu: bool, gpus_taken: float) -> Any:
-    embedded = {seat.model.key: seat.model for seat in team.speakers if not seat.model.url}
-    gpus = gpu * max(map(_gpus, embedded.values()), default=0)
-    if gpus and (len(embedded) > 1 or gpus_taken + gpus > ray.cluster_resources()["GPU"]):
+def _debaters(team: TeamSpec, settings: ServeSettings, spare: Hardware) -> Any:
+    embedded = {s.model.key: s.model.varied(replicas=1) for s in team.speakers if not s.model.url}.values()
+    gpus = max((spare.resources(model, 1)["num_gpus"] for model in embedded), default=0)
+    if gpus and (len(embedded) > 1 or not spare.fits(embedded)):
         console.print(
             "The explicit debate is not served: it needs a spare GPU, and all but one model behind URLs."
         )
         return None
-    threads = {"env_vars": {"OMP_NUM_THREADS": str(int(min(node_cpus())) or 1)}}
+    threads = {"env_vars": {"OMP_NUM_THREADS": str(int(min(spare.node_cpus, default=1)) or 1)}}
     return serve.deployment(
         Debaters,
         ray_actor_options={"num_cpus": 0, "num_gpus": gpus, "runtime_env": threads},
@@ -148,7 +136,3 @@ def _debaters(team: TeamSpec, settings: ServeSettings, gpu: bool, gpus_taken: fl
         max_ongoing_requests=settings.max_queued,
         **_LIFETIME,
     ).bind(team)
-
-
-def _gpus(model: ModelSettings) -> float:
-    return model.tensor_parallel * model.gpu_share

@@ -10,6 +10,7 @@ from contextlib import redirect_stdout, suppress
 from typing import Any
 
 from ...agents.errors import InputError, MootError
+from ...agents.urls import is_loopback
 from ...runtime.config import ModelSettings
 from ...runtime.engines.model_files import local_model
 from ...runtime.progress import console
@@ -76,7 +77,7 @@ def serve(
 
 def _keys(settings: ServeSettings) -> Keys:
     client, admin = os.environ.get(settings.api_key_env), os.environ.get(settings.admin_key_env)
-    if not client and not settings.is_loopback:
+    if not client and not is_loopback(settings.host):
         raise InputError(f"Serving on {settings.host} needs an API key: set {settings.api_key_env}.")
     if admin and admin == client:
         raise InputError(f"{settings.admin_key_env} is the clients' key too, so they could undo any lock.")

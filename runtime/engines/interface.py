@@ -34,6 +34,8 @@ class Request:
     top_p: float = 1.0
     stop: Sequence[str] = ()
     seed: int | None = None
+    preferred_seed: int | None = None
+    """A seed for engines on which it costs nothing. Seeds slow vLLM, and many servers refuse them."""
     steering: Steering | None = None
     json_schema: dict[str, Any] | None = None
     """The shape of the reply, for engines that can enforce one. The caller still validates."""

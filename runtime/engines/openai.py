@@ -57,7 +57,8 @@ class OpenAIEngine:
                         continue
                     self._refuse_if_final(error)
                     limited = isinstance(error, openai.RateLimitError)
-                    failures += not limited
+                    if not limited:
+                        failures += 1
                     if failures == _ATTEMPTS or (limited and sent_at - started > self.model.timeout):
                         raise self._given_up(error) from None
                     self.throttle.pushed_back(sent_at, min(_retry_after(error), self.model.timeout))
@@ -124,7 +125,12 @@ class OpenAIEngine:
             return
         status, said = error.status_code, self._describe(error)
         if status in (401, 403):
-            raise InputError(f"The API key was refused, so check {self.model.api_key_env}. {said}") from None
+            if variable := self.model.key_variable(self.url):
+                raise InputError(f"The API key was refused, so check {variable}. {said}") from None
+            raise InputError(
+                "No API key is sent to this URL: name its variable in api_key_env, beside the url, or give "
+                f"--trust if the recipe is a stored one. {said}"
+            ) from None
         if status in (404, 405) or _UNKNOWN_MODEL.search(error.message):
             raise InputError(
                 f"The model '{self.model.name}' was not found, so check its name and that the URL is the "

@@ -1,8 +1,6 @@
 """Opening the engine that a model's settings ask for."""
 
-import asyncio
 import os
-from collections.abc import Iterable
 
 from ..config import ModelSettings
 from .interface import Engine
@@ -14,7 +12,7 @@ async def open_engine(model: ModelSettings, steerable: bool = False, api_key: st
     if model.url:
         from .openai import OpenAIEngine
 
-        return OpenAIEngine(model, model.url[0], api_key or os.environ.get(model.api_key_env))
+        return OpenAIEngine(model, model.url[0], api_key or api_key_for(model, model.url[0]))
 
     import torch
 
@@ -33,13 +31,6 @@ async def open_engine(model: ModelSettings, steerable: bool = False, api_key: st
     return engine
 
 
-class LocalEngines(dict[str, Engine]):
-    """The engines of one process, by model, for debates that have no pools."""
-
-    async def open(self, models: Iterable[ModelSettings]) -> None:
-        for model in models:
-            if model.key not in self:
-                self[model.key] = await open_engine(model)
-
-    async def close(self) -> None:
-        await asyncio.gather(*(engine.close() for engine in self.values()))
+def api_key_for(model: ModelSettings, url: str) -> str | None:
+    variable = model.key_variable(url)
+    return os.environ.get(variable) if variable else None

@@ -27,7 +27,8 @@ class Throttle:
             self._next_start = time.monotonic() + self._gap
             yield
         finally:
-            self._active -= not ticket.cancelled()
+            if not ticket.cancelled():
+                self._active -= 1
             self._admit()
 
     def succeeded(self) -> None:

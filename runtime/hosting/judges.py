@@ -1,64 +1,69 @@
-"""A team's judges as actors that any process can ask, such as a training worker."""
+"""A team's judges as a service that any process can ask, such as a training worker."""
 
 import asyncio
-import os
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import Any
-
-import ray
-from ray.exceptions import RayError
+from contextlib import AsyncExitStack, contextmanager
+from dataclasses import dataclass
 
 from ...agents.debate.trace import Trace, Turn
 from ...agents.errors import MootError
 from ...agents.problem import Problem
 from ..blocking import wait_for
 from ..engines.interface import EngineLost
-from ..ray_session import cluster_has_gpu
 from ..teams.spec import TeamSpec
-from .actors import EngineActor, JudgeActor, Replicas, result, spawn
+from .actors import Actor, RemoteActor, spawn
+from .hardware import Hardware
+from .host import Clients, Host
+from .pool import with_replays
+
+
+class JudgeService(Actor):
+    """Owns the judges' pools. Ray starts it again if it dies, so it opens them on any first call."""
+
+    def __init__(self, team: TeamSpec, clients: Clients, hardware: Hardware) -> None:
+        self.team, self.host = team, Host(clients, hardware)
+        self._opened, self._opening = AsyncExitStack(), asyncio.Lock()
+
+    async def start(self) -> None:
+        async with self._opening:
+            if not self.host.pools:
+                await self._opened.enter_async_context(self.host)
+                for pool in self.host.pools.values():  # A judge that cannot load must show now.
+                    pool.release(await pool.acquire())
+
+    async def score(self, problem: Problem, reply: str) -> float | None:
+        await self.start()
+        trace = Trace(problem, (Turn(1, "", "", reply, None, persona=""),), None, None)
+        try:
+            return (await self.team.score(trace, self.host.engines)).score
+        except EngineLost:
+            return None
+
+    async def close(self) -> None:
+        await self._opened.aclose()
 
 
 @dataclass(frozen=True)
 class JudgeClient:
-    actor: Any
-    replicas: Replicas
+    service: RemoteActor
 
     async def score(self, problem: Problem, reply: str) -> float | None:
         """The judges' mean score from 0 to 1, or None if none of them gave one."""
-        trace = Trace(problem, (Turn(1, "", "", reply, None, persona=""),), None, None)
         try:
-            return (await result(self.actor.score.remote(0, trace, self.replicas))).score
+            return await with_replays(lambda: self.service.call("score", problem, reply))
         except EngineLost:
-            return None
-        except RayError:
             raise MootError("Ray lost the judges: run the command again to resume.") from None
 
 
 @contextmanager
-def seated(team: TeamSpec) -> Iterator[JudgeClient]:
-    """Call it inside a Ray session. A judge that Moot loads takes its share of a GPU, and no cores."""
-    gpu, settings = cluster_has_gpu(), team.settings.model_copy(update={"anonymity": "off"})
-    team = replace(team, agents=(), rewriter=None, settings=settings).with_engine_kinds(gpu)
-    models = {seat.model.key: seat.model for seat in team.speakers}
-    engines = {
-        key: spawn(EngineActor, model, gpus=gpu * model.tensor_parallel * model.gpu_share)
-        for key, model in models.items()
-        if not model.url
-    }
-    judge = spawn(JudgeActor, [team], {key: os.environ.get(m.api_key_env) for key, m in models.items()})
-    actors = [judge, *engines.values()]
-
-    async def start() -> None:
-        await asyncio.gather(*(result(actor.start.remote()) for actor in actors))
-
+def judge_service(team: TeamSpec, hardware: Hardware) -> Iterator[JudgeClient]:
+    """Call it inside a Ray session."""
+    judges = team.one_round(scored=True, anonymity="off", reveal=())
+    clients = Clients(seat.model for seat in judges.speakers)
+    service = spawn(JudgeService, judges, clients, hardware, max_restarts=-1, max_task_retries=1)
     try:
-        wait_for(start())
-        yield JudgeClient(
-            judge, {key: engines[key] if key in engines else m.url[0] for key, m in models.items()}
-        )
+        wait_for(service.call("start"))
+        yield JudgeClient(service)
     finally:
-        ray.wait([actor.close.remote() for actor in actors], num_returns=len(actors), timeout=10)
-        for actor in actors:
-            ray.kill(actor)
+        wait_for(service.close())
+        service.kill()

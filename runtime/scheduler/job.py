@@ -1,102 +1,196 @@
-"""A docket: the debates that one team owes one stage, and the account of how they went."""
+"""A generation job: the debates that one team owes one stage, and the account of how they went."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from typing import TypedDict
 
-from ...agents.digest import digest
-from ...agents.errors import InputError
+from ...agents.config import TaskSettings
+from ...agents.debate.trace import Trace, TraceRecord
+from ...agents.errors import InputError, first_line
 from ...agents.problem import Problem
+from ...agents.sections import Section
+from ...agents.urls import without_secrets
+from ..progress import console
+from ..store.decision import USE_FROM, Decision, carry_out, decide
+from ..store.fingerprint import Fingerprint, Pending, changes
+from ..store.run import Run
 from ..store.shards import Shards
 from ..store.stage import StageFolder
+from ..store.totals import DebateSummary
 from ..teams.spec import TeamSpec
+from .inventory import Inventory
+
+_FAILURES = "failures.json"
 
 
-@dataclass
-class Tally:
-    """The sums over a stage's saved debates."""
-
-    debates: int = 0
-    with_verdict: int = 0
-    correct: int = 0
-    prompt_tokens: int = 0
-    completion_tokens: int = 0
-    cost: float = 0
-
-    @property
-    def tokens(self) -> int:
-        return self.prompt_tokens + self.completion_tokens
+class Failure(TypedDict):
+    id: str
+    sample: int
+    error: str
+    lasting: bool
+    """Whether another try would fail in the same way."""
 
 
-@dataclass
+def debates_section(team: TeamSpec, task: TaskSettings) -> Section:
+    """The task is only recorded, because each saved debate is checked against its own problem."""
+    about = {"task": task.section(), "source": without_secrets(task.source)}
+    return team.section().plus(about, unused=about, optional=["source"])
+
+
+@dataclass(eq=False)
 class GenerationJob:
     label: str
     team: TeamSpec
     problems: Callable[[], Iterable[Problem]]
-    """Called twice: to check and count the problems before any token is spent, and then to stream them."""
-    stage: StageFolder
-    inputs: dict[str, Any] = field(default_factory=dict)
-    """What shapes the results besides the team, such as the task's settings."""
+    """Called to check and count the problems before any token is spent, and again to stream them."""
+    run: Run
+    path: str
+    fingerprint: Fingerprint
+    may_borrow: bool = False
+    """Whether an earlier run's stage may stand for this one. Otherwise its debates are copied."""
+    reuse: Callable[[], Iterable[Trace]] | None = None
+    """The debates to take what can be had for nothing from. The default is those of earlier runs."""
 
-    def identity(self) -> dict[str, Any]:
-        return self.team.identity() | self.inputs
+    def __post_init__(self) -> None:
+        self.failures: list[Failure] = []
+        self.unsaved: list[TraceRecord] = []
+        self._closed = False
+        self._inventories: dict[StageFolder, Inventory] = {}
+
+    @cached_property
+    def decision(self) -> Decision:
+        """Reads and never writes. It refuses if the saved debates are not of this team and these problems."""
+        own = self.run.stage(self.path)
+
+        def is_whole(stage: StageFolder) -> bool:
+            return (stage == own or self.may_borrow) and self._inventory(stage).is_exact
+
+        decision = decide(self.run, self.path, self.fingerprint, is_whole)
+        inventory = self._inventory(decision.stage)
+        if id := inventory.reworded():
+            raise InputError(
+                f"The problem with id '{id}' has changed since it was debated in {own}. {USE_FROM}"
+            )
+        if inventory.unwanted and len(inventory.unwanted) == inventory.totals.debates:
+            task = self.fingerprint.settings.get("task")
+            if other := "; ".join(changes(own.record.get("task"), task, key="task")):
+                raise InputError(f"{own} holds the debates of another task ({other}). {USE_FROM}")
+        return decision
+
+    @property
+    def stage(self) -> StageFolder:
+        return self.decision.stage
+
+    @property
+    def wanted(self) -> int:
+        """How many debates the stage will hold."""
+        inventory = self._inventory(self.stage)
+        return inventory.totals.debates - len(inventory.unwanted) + inventory.left
+
+    @cached_property
+    def to_ask(self) -> int:
+        """How many of them cannot be had for nothing."""
+        return self._inventory(self.stage).left - sum(1 for _ in self._reusable())
+
+    @property
+    def awaited(self) -> Pending | None:
+        """What its debates are to a later step of the plan, while some are still to be asked for."""
+        if self._closed or not self.to_ask:
+            return None
+        return Pending(f"{self.to_ask:,} more would be held, as with a higher task.limit or more problems")
+
+    def traces(self) -> Iterator[Trace]:
+        """The wanted debates that exist already, here or elsewhere. It need not be open."""
+        if self._closed:
+            return iter(Shards(self.stage))
+        inventory = self._inventory(self.stage)
+        return chain(filter(None, map(inventory.revised, inventory.shards)), self._reusable())
 
     def open(self) -> None:
-        """Find what is left to do, or refuse if the saved debates are not of this team and these problems."""
-        self.tally, self.failures, self.unsaved = Tally(), [], []
-        self._saved: dict[int, int] = {}
-        self.stage.check(self.identity())
-        for record in Shards(self.stage).light_records():
-            self._saved[digest(record["id"], record["sample"])] = digest(
-                record["question"], record["gold"], record["kind"], tuple(record["options"])
-            )
-            self._count(record)
-        self.left = sum(1 for _ in self.pending())
-        if not self.left and not self._saved:
+        """Bring the stage into line with the problems, as far as that costs nothing."""
+        if not self.wanted:
             raise InputError(f"There are no problems for {self.label}: check the task and its limit.")
-        self.stage.begin(self.identity())
-        self.stage.write_json("planned.json", {"debates": self.tally.debates + self.left})
+        self.failures, inventory = list(self._given_up), self._inventory(self.stage)
+        carry_out(self.run, self.decision, self.fingerprint)
+        if self.decision.action != "borrow":
+            revising = inventory.edited or inventory.unwanted or inventory.shards.has_repeats
+            if revising:
+                inventory.shards.revise(inventory.revised)
+            if inventory.unwanted:
+                console.print(
+                    f"{self.label}: {len(inventory.unwanted):,} debates are no longer asked for, and are "
+                    f"kept in {self.stage}/spare."
+                )
+            reused = self._reusable()
+            if (first := next(reused, None)) or revising:
+                inventory.shards.add_all(chain([first], reused) if first else ())
+                self._inventories.clear()
+        inventory = self._inventory(self.stage)
+        self.totals, self.left = inventory.totals, inventory.left
+        if self.decision.needs_work:
+            self.stage.write_json("planned.json", {"debates": self.wanted})
 
     def pending(self) -> Iterator[tuple[Problem, int]]:
-        for problem in self.problems():
-            for sample in range(self.team.settings.samples):
-                saved = self._saved.get(digest(problem.id, sample)) if self._saved else None
-                if saved is None:
-                    yield problem, sample
-                elif saved != digest(problem.question, problem.gold, problem.kind, problem.options):
-                    raise InputError(
-                        f"The problem with id '{problem.id}' has changed since it was debated in "
-                        f"{self.stage}: put it back, or use a new --out."
-                    )
+        return self._inventory(self.stage).pending()
 
-    def add(self, record: dict[str, Any]) -> None:
+    def add(self, record: TraceRecord) -> None:
         self.unsaved.append(record)
         self.left -= 1
-        self._count(record)
+        self.totals.count(record, self.team.cost)
 
     def fail(self, problem: Problem, sample: int, error: BaseException, lasting: bool) -> None:
-        """`lasting` marks a failure that another try would repeat."""
-        reason = str(error).strip().partition("\n")[0] or type(error).__name__
-        self.failures.append({"id": problem.id, "sample": sample, "error": reason, "lasting": lasting})
+        reason = first_line(error) or type(error).__name__
+        self.failures.append(Failure(id=problem.id, sample=sample, error=reason, lasting=lasting))
 
-    def close(self) -> dict[str, Any]:
-        """Write down how the stage stands."""
-        summary = asdict(self.tally) | {"failed": len(self.failures), "left": self.left}
-        self.stage.write_json("failures.json", self.failures)
-        self.stage.finish(summary) if self.complete else self.stage.reopen()
-        return summary
+    def close(self, interrupted: bool = False) -> None:
+        """Write down how the stage stands. One that was `interrupted` may have failed to save a debate."""
+        self._closed = True
+        if self.unsaved:
+            Shards(self.stage).add(self.unsaved)
+        if self.decision.needs_work:
+            self.stage.write_json(_FAILURES, self.failures)
+            if self.complete and not interrupted:
+                self.stage.finish(self.summary)
+
+    @property
+    def summary(self) -> DebateSummary:
+        return self.totals.summary(len(self.failures), self.left + len(self._given_up))
 
     @property
     def complete(self) -> bool:
         """Whether everything that can be debated has been."""
-        return self.tally.debates > 0 and self.left == sum(failure["lasting"] for failure in self.failures)
+        lasting = [failure for failure in self.failures if failure["lasting"]]
+        return self.totals.debates > 0 and self.left + len(self._given_up) == len(lasting)
 
-    def _count(self, record: dict[str, Any]) -> None:
-        tally = self.tally
-        tally.debates += 1
-        tally.with_verdict += record["answer"] is not None
-        tally.correct += record["correct"] is True
-        for turn in record["turns"]:
-            tally.prompt_tokens += turn["prompt_tokens"]
-            tally.completion_tokens += turn["completion_tokens"]
-            tally.cost = round(tally.cost + self.team.cost(turn), 10)
+    @property
+    def retries_failures(self) -> bool:
+        return not self._given_up
+
+    @cached_property
+    def _given_up(self) -> list[Failure]:
+        """Failures are not tried again once paid work has been made from the other debates."""
+        own = self.run.stage(self.path)
+        failures = own.read_json(_FAILURES) if own.result and own.exists(_FAILURES) else []
+        return failures if failures and self.run.paid_downstream([self.path]) else []
+
+    def _wanted(self) -> Iterator[tuple[Problem, int]]:
+        given_up = {(failure["id"], failure["sample"]) for failure in self._given_up}
+        for problem in self.problems():
+            for sample in range(self.team.scheduling.samples):
+                if (problem.id, sample) not in given_up:
+                    yield problem, sample
+
+    def _inventory(self, stage: StageFolder) -> Inventory:
+        if stage not in self._inventories:
+            self._inventories[stage] = Inventory(stage, self.team, self._wanted)
+        return self._inventories[stage]
+
+    def _reusable(self) -> Iterator[Trace]:
+        inventory = self._inventory(self.stage)
+        if not inventory.left:
+            return iter(())
+        earlier = (Shards(stage, part) for stage in self.decision.matching for part in ("traces", "spare"))
+        elsewhere = self.reuse() if self.reuse else chain.from_iterable(earlier)
+        return inventory.reusable(chain(Shards(self.stage, "spare"), elsewhere))

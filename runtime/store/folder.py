@@ -1,5 +1,6 @@
 """The run folder: one subfolder for each stage, local or at any fsspec URL."""
 
+import glob
 import json
 import os
 from pathlib import Path
@@ -26,6 +27,12 @@ class Folder:
     def __reduce__(self) -> tuple[type[Self], tuple[str]]:
         return type(self), (self.url,)
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Folder) and self.url == other.url
+
+    def __hash__(self) -> int:
+        return hash(self.url)
+
     def __str__(self) -> str:
         return self.url
 
@@ -44,6 +51,9 @@ class Folder:
         self.fs.invalidate_cache()
         paths = self.fs.ls(self.path, detail=False) if self.fs.isdir(self.path) else []
         return sorted(name for path in paths if not (name := path.rpartition("/")[2]).startswith("."))
+
+    def glob(self, pattern: str) -> list[str]:
+        return self.fs.glob(f"{glob.escape(self.path)}/{pattern}")
 
     def numbers(self) -> list[int]:
         """The numbered files inside, in order."""
@@ -94,6 +104,9 @@ class Folder:
     def upload(self, local: str | Path) -> None:
         """Copy a local folder's contents here. They count only once the stage is marked finished."""
         self.fs.put(f"{local}/", f"{self.path}/", recursive=True)
+
+    def remove_file(self, name: str) -> None:
+        self.fs.rm_file(f"{self.path}/{name}")
 
     def remove(self) -> None:
         if self.exists():

@@ -2,17 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from ...agents.debate.trace import Trace, Turn
 from ...agents.debate.transcript import CONSENSUS, TAG, verdict_text
 from ...agents.debate.vote import backed_by
-from ...agents.digest import digest
+from ...agents.digest import digest_of_set
 from ...agents.errors import InputError
 from ...agents.grading import is_correct, read_answer
 from ...agents.problem import Problem
@@ -23,6 +21,7 @@ from ...agents.tasks.tables import Columns, Row, read_table
 from .run import Run
 from .shards import SCHEMA, Shards
 from .stage import StageFolder
+from .totals import DebateSummary, Totals
 
 IMPORTED = "imported"
 """The model and persona of a turn whose file does not name them, and the mark of an imported stage."""
@@ -38,38 +37,45 @@ _AGREED = re.compile(
     r"|agreed(?: on)?):?\s*"
 )
 _NO_VERDICT = re.compile(r"(?i)no[ _](?:consensus|majority)|none$|(?:the )?agents (?:did|could) not")
-_SHARD = 2000
 
 
-def import_debates(file: str | Path, out: str | Path) -> dict[str, Any]:
+def import_debates(file: str | Path, out: str | Path) -> DebateSummary:
     """Make a file's debates the finished debate stage of the run `out`, and return its summary."""
     # The whole file is checked first, so that a bad row leaves no half-made run.
-    totals, fingerprint = Counter[str](), 0
-    for trace in read_debates(str(file)):
-        fingerprint = digest(fingerprint, trace)
-        totals.update(
-            debates=1, with_verdict=int(trace.answer is not None), correct=int(trace.correct is True)
-        )
-        totals.update(prompt_tokens=trace.prompt_tokens, completion_tokens=trace.completion_tokens)
-    if not totals:
+    totals = Totals()
+
+    def counted() -> Iterator[Trace]:
+        for trace in read_debates(str(file)):
+            totals.count(trace.to_record())
+            yield trace
+
+    content = _digest(counted())
+    if not totals.debates:
         raise InputError(f"{file} has no debates.")
-    run, identity = Run(out), {IMPORTED: f"{fingerprint:016x}"}
+    run = Run(out)
     with run.writing():
         stage = run.stage("debate")
-        if stage.exists("traces") and stage.changes(identity):
-            raise InputError(f"{run} already has other debates: choose another --out.")
-        stage.begin(identity)
-        if stage.result is None:
-            shards, traces = Shards(stage), read_debates(str(file))
-            shards.folder.remove()  # What an interrupted import left.
-            while records := [trace.to_record() for trace in islice(traces, _SHARD)]:
-                shards.add(records)
-            stage.finish(dict(totals))
-    return dict(totals)
+        interrupted = stage.begun and is_imported(stage) and stage.result is None
+        if stage.holds_paid_work and not interrupted:
+            if not is_imported(stage) or _digest(Shards(stage)) != content:
+                raise InputError(f"{run} already has other debates: choose another --out.")
+        elif paid := run.paid_downstream(["debate"]):
+            raise InputError(f"{run}/{paid[0]} was made from other debates: choose another --out.")
+        else:
+            run.release_downstream("debate")
+            stage.remove()
+            stage.begin({IMPORTED: f"{content:016x}"})
+            Shards(stage).add_all(read_debates(str(file)))
+            stage.finish(totals.summary())
+    return totals.summary()
+
+
+def _digest(traces: Iterable[Trace]) -> int:
+    return digest_of_set((trace.content, trace.problem.gold, trace.score) for trace in traces)
 
 
 def is_imported(stage: StageFolder) -> bool:
-    return IMPORTED in stage.read_json("stage.json")
+    return IMPORTED in stage.record
 
 
 def read_debates(path: str) -> Iterator[Trace]:

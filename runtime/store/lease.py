@@ -11,16 +11,24 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import TypedDict
 
 import psutil
 
-from ...agents.errors import InputError
+from ...agents.errors import InputError, first_line
+from ...agents.urls import without_secrets
 from ..progress import console
 from .folder import Folder
 
 BEAT = 1.0
 PATIENCE = 8.0
+
+
+class Lease(TypedDict):
+    machine: str
+    pid: int
+    beat: int
+    released: bool
 
 
 def _latest(leases: Folder) -> int:
@@ -32,14 +40,14 @@ def _machine() -> str:
     return f"{socket.gethostname()} {psutil.Process(1).create_time():.0f}"
 
 
-def _read(leases: Folder, number: int) -> dict[str, Any] | None:
+def _read(leases: Folder, number: int) -> Lease | None:
     """None for a lease that was given back, or whose process on this machine is gone."""
     try:
         lease = json.loads(leases.read(str(number)))
     except FileNotFoundError:
         return None
     except ValueError:
-        return {}  # Created, and not yet written.
+        return Lease(machine="", pid=0, beat=-1, released=False)  # Created, and not yet written.
     gone = lease["released"] or (lease["machine"] == _machine() and not psutil.pid_exists(lease["pid"]))
     return None if gone else lease
 
@@ -52,7 +60,7 @@ def holder(run: Folder, patience: float = PATIENCE) -> str | None:
     while first is not None and time.monotonic() < deadline:
         time.sleep(BEAT / 4)
         if (now := _read(leases, number)) != first:
-            return now and f"process {now['pid']} on {now['machine'].split()[0]}"  # pyright: ignore[reportReturnType]
+            return f"process {now['pid']} on {now['machine'].partition(' ')[0]}" if now else None
     return None
 
 
@@ -60,7 +68,7 @@ def holder(run: Folder, patience: float = PATIENCE) -> str | None:
 def lease(run: Folder) -> Iterator[None]:
     leases = run / "lease"
     number = _latest(leases) + 1
-    me = {"machine": _machine(), "pid": os.getpid(), "beat": 0, "released": False}
+    me = Lease(machine=_machine(), pid=os.getpid(), beat=0, released=False)
     other = holder(run)
     if other or not leases.create(str(number), json.dumps(me).encode()):
         raise InputError(
@@ -69,15 +77,20 @@ def lease(run: Folder) -> Iterator[None]:
     stop = threading.Event()
 
     def beat() -> None:
+        renewed_at, failed = time.monotonic(), False
         while not stop.wait(BEAT):
-            with suppress(OSError):  # Storage that stays down stops the run when it next saves.
+            try:
                 if _latest(leases) > number:
-                    console.print(
-                        f"Another job took over {run} while this one was stalled, so this one stops."
-                    )
-                    os._exit(1)  # At once: saving on the way out would double the other job's debates.
+                    _abandon(f"Another job took over {run} while this one was stalled")
                 me["beat"] += 1
                 leases.write_json(str(number), me)
+                renewed_at, failed = time.monotonic(), False
+            except Exception as error:  # Each store has errors of its own.
+                if failed and time.monotonic() - renewed_at > PATIENCE - 2 * BEAT:
+                    _abandon(
+                        f"Another job could take over {run}, which is out of reach ({first_line(error)})"
+                    )
+                failed = True
 
     heart = threading.Thread(target=beat, daemon=True)
     heart.start()
@@ -86,5 +99,10 @@ def lease(run: Folder) -> Iterator[None]:
     finally:
         stop.set()
         heart.join()
-        with suppress(OSError):
+        with suppress(Exception):  # A lease that is not given back lapses.
             leases.write_json(str(number), me | {"released": True})
+
+
+def _abandon(reason: str) -> None:
+    console.print(f"{without_secrets(reason)}, so this job stops. The same command resumes.")
+    os._exit(1)  # At once: saving on the way out would double the other job's debates.

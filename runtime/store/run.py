@@ -1,23 +1,28 @@
-"""A whole run: its folder, its format, and the run that it takes earlier stages from."""
+"""A whole run: its folder, its format, and the stages that it takes from earlier runs."""
 
 import platform
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from importlib.metadata import PackageNotFoundError, version
-from typing import Any
+from typing import TypedDict
 
 from ...agents.errors import InputError
 from .folder import Folder
 from .lease import lease
 from .stage import StageFolder
 
-FORMAT = 1
+FORMAT = 2
+_BORROWED = "borrowed.json"
+_DEEPEST_STAGE = 3
 _LIBRARIES = ("moot", "ray", "torch", "transformers", "trl", "peft", "deepspeed", "vllm", "openai")
+
+RunInfo = TypedDict("RunInfo", {"format": int, "from": str | None, "versions": dict[str, str]})
 
 
 class Run(Folder):
-    @property
-    def about(self) -> dict[str, Any]:
+    @cached_property
+    def about(self) -> RunInfo:
         if not self.exists("run.json"):
             raise InputError(f"{self} is not a Moot run folder: it has no run.json.")
         about = self.read_json("run.json")
@@ -27,54 +32,132 @@ class Run(Folder):
             )
         return about
 
+    @cached_property
+    def ancestors(self) -> list["Run"]:
+        """The run given to `--from`, then the one that it started from, and so on."""
+        line: list[Run] = [self]
+        while url := line[-1].about["from"]:
+            if Run(url) in line:
+                raise InputError(f"{self} starts from itself, by way of {url}: mend its run.json.")
+            line.append(Run(url))
+        return line[1:]
+
     @property
-    def parent(self) -> "Run | None":
-        url = self.about["from"]
-        return Run(url) if url else None
+    def first_format(self) -> int:
+        """The format whose defaults this run keeps, so that it can go on using its ancestors' stages."""
+        return min(run.about["format"] for run in (self, *self.ancestors))
 
-    def stage(self, name: str) -> StageFolder:
+    def stage(self, path: str) -> StageFolder:
         """A stage of this run's own, to write to."""
-        return StageFolder(f"{self.url}/{name}")
+        return StageFolder(f"{self.url}/{path}")
 
-    def find(self, name: str) -> StageFolder | None:
-        """A stage to read: this run's, or else that of the run which it started from."""
-        parent = self.parent
-        if (stage := self.stage(name)).exists("stage.json"):
-            return stage
-        return parent and parent.find(name)
+    def own_stages(self, within: str = "") -> dict[str, StageFolder]:
+        """Those that have begun, by path."""
+        found = {}
+        for name in (self / within).names():
+            path = f"{within}/{name}".lstrip("/")
+            if self.stage(path).begun:
+                found[path] = self.stage(path)
+            elif path.count("/") + 1 < _DEEPEST_STAGE and path != "lease":
+                found |= self.own_stages(path)
+        return found
 
-    def arms(self, study: str) -> dict[str, StageFolder]:
-        """A study's own stages by path: one for each method on each task, or arm under each condition."""
-        paths = [f"{study}/{outer}" for outer in (self / study).names()]
-        stages = {
-            f"{path}/{name}": self.stage(f"{path}/{name}") for path in paths for name in (self / path).names()
-        }
-        return {path: stage for path, stage in stages.items() if stage.exists("stage.json")}
+    def find(self, path: str) -> StageFolder | None:
+        """A stage to read: this run's own, or an earlier run's. One made from a replaced stage is stale."""
+        ancestors = self.ancestors
+        if (own := self.stage(path)).begun:
+            return own if "/" in path or self._has_models_of(own) else None
+        if url := self._borrowed().get(path):
+            return StageFolder(url)
+        if not ancestors or not (inherited := ancestors[0].find(path)):
+            return None
+        current = all(self.find(name) == ancestors[0].find(name) for name in inherited.made_from)
+        return inherited if current else None
 
-    def finished(self, name: str) -> StageFolder:
-        stage = self.find(name)
+    def finished(self, path: str) -> StageFolder:
+        stage = self.find(path)
         if stage is None or stage.result is None:
-            raise InputError(f"{self} has no finished {name} stage: run `moot {name}` first, or give --from.")
+            raise self.lacks(path)
         return stage
+
+    def lacks(self, path: str) -> InputError:
+        if self.has_begun(path) and not self.find(path):
+            return InputError(
+                f"The {path} stage that {self} started from is stale, because a stage that it was made from "
+                f"has been replaced: run `moot {path}` first."
+            )
+        return InputError(f"{self} has no finished {path} stage: run `moot {path}` first, or give --from.")
+
+    def has_begun(self, path: str) -> bool:
+        """Whether this run or an earlier one has the stage, stale or not."""
+        return any(run.stage(path).begun for run in (self, *self.ancestors))
+
+    def inherited_paths(self) -> list[str]:
+        """The stages of earlier runs that later stages can be made from, stale or not."""
+        names = dict.fromkeys(name for run in self.ancestors for name in run.names())
+        return [name for name in names if self.has_begun(name) and not self.stage(name).begun]
+
+    def downstream(self, paths: Collection[str], but_for: Collection[str] = ()) -> dict[str, StageFolder]:
+        """The stages, own or inherited, that were made from some others, directly or not."""
+        inherited = {path: self.find(path) for path in (*self.inherited_paths(), *self._borrowed())}
+        stages = {path: stage for path, stage in inherited.items() if stage} | self.own_stages()
+        sources = {path: set(stage.made_from) for path, stage in stages.items() if path not in but_for}
+        found: dict[str, StageFolder] = {}
+        while more := [
+            p for p, made_from in sources.items() if made_from & {*paths, *found} and p not in found
+        ]:
+            found |= {path: stages[path] for path in more}
+        return found
+
+    def paid_downstream(self, paths: Collection[str], but_for: Collection[str] = ()) -> list[str]:
+        """The paid work in this folder that a change to some stages would leave stale."""
+        stages = self.downstream(paths, but_for).items()
+        return [path for path, stage in stages if stage == self.stage(path) and stage.holds_paid_work]
+
+    def borrow(self, path: str, stage: StageFolder) -> None:
+        """Take an earlier run's stage as this run's, whatever else has been replaced."""
+        if self.find(path) != stage:
+            self.release_downstream(path)
+            self.stage(path).remove()
+            self.write_json(_BORROWED, self._borrowed() | {path: stage.url})
+
+    def release_downstream(self, path: str) -> None:
+        """Stop borrowing a stage that is about to change, and whatever was made from it."""
+        if borrowed := self._borrowed():
+            stale = {path, *self.downstream([path])}
+            self.write_json(_BORROWED, {name: url for name, url in borrowed.items() if name not in stale})
+
+    def start_from(self, parent: "Run | None") -> None:
+        """Check the folder and `--from`. A run that does not exist yet then reads as a new one would."""
+        if parent and parent.about and parent == self:
+            raise InputError("--from names the run itself: leave it out, or choose another --out.")
+        if self.exists("run.json"):
+            vars(self).pop("about", None)
+            if (started_from := self.about["from"]) != (parent.url if parent else started_from):
+                raise InputError(f"{self} started from {started_from or 'nothing'}, so --from cannot change.")
+        elif set(self.names()) - {"lease"}:
+            raise InputError(f"{self} is not empty and is not a Moot run: choose another --out.")
+        else:
+            self.about = {"format": FORMAT, "from": parent.url if parent else None, "versions": _versions()}
 
     @contextmanager
     def writing(self, parent: "Run | None" = None) -> Iterator[None]:
         """Be this run's only writer, creating it if need be."""
-        if parent and parent.about and parent.url == self.url:
-            raise InputError("--from names the run itself: leave it out, or choose another --out.")
-        if not self.exists("run.json") and set(self.names()) - {"lease"}:
-            raise InputError(f"{self} is not empty and is not a Moot run: choose another --out.")
+        self.start_from(parent)
         with lease(self):
-            if not self.exists("run.json"):
-                self.write_json(
-                    "run.json", {"format": FORMAT, "from": parent and parent.url, "versions": _versions()}
-                )
-            elif parent and self.about["from"] != parent.url:
-                raise InputError(
-                    f"{self} started from {self.about['from'] or 'nothing'}, so --from cannot change."
-                )
-            assert self.about
+            if self.exists("run.json"):
+                self.start_from(parent)  # Another job may have made it meanwhile.
+            else:
+                self.write_json("run.json", self.about)
             yield
+
+    def _borrowed(self) -> dict[str, str]:
+        return self.read_json(_BORROWED) if self.exists(_BORROWED) else {}
+
+    def _has_models_of(self, stage: StageFolder) -> bool:
+        """Whether the models that a stage was made from are still this run's. In format 1 they may not be."""
+        models = (found for name in stage.made_from if (found := self.find(name)) and found.exists("model"))
+        return all(model.result in stage.record.values() for model in models)
 
 
 def _versions() -> dict[str, str]:

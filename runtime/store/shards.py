@@ -1,14 +1,15 @@
 """Traces on disk: immutable Parquet shards."""
 
 import time
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Literal
 from uuid import uuid4
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ...agents.debate.trace import Trace
+from ...agents.debate.trace import Trace, TraceRecord
 from ...agents.errors import InputError
 from .folder import Folder
 
@@ -40,41 +41,97 @@ SCHEMA = pa.schema(
         "turns": pa.list_(_TURN),
     }
 )
+_DEBATES_A_SHARD = 2000
+
+
+def slot(id: str, sample: int) -> int:
+    """Stands for one debate of one problem, within this process."""
+    return hash((id, sample))
 
 
 class Shards:
-    """The traces of one stage, in its `traces` subfolder."""
+    """The traces of one stage. Those in `spare` were paid for, and the recipe no longer asks for them."""
 
-    def __init__(self, stage: Folder) -> None:
-        self.folder = stage / "traces"
+    def __init__(self, stage: Folder, subfolder: Literal["traces", "spare"] = "traces") -> None:
+        self.stage, self.folder = stage, stage / subfolder
+        self.has_repeats = False
+        """Whether any reading so far has met a debate twice, as after a shard was copied."""
 
-    def add(self, records: Sequence[dict[str, Any]]) -> None:
+    def add(self, records: Sequence[TraceRecord]) -> None:
         sink = pa.BufferOutputStream()
         pq.write_table(pa.Table.from_pylist(records, SCHEMA), sink, compression="zstd")
         self.folder.write(f"{time.time_ns()}-{uuid4().hex[:8]}.parquet", sink.getvalue().to_pybytes())
 
+    def add_all(self, traces: Iterable[Trace]) -> None:
+        records = (trace.to_record() for trace in traces)
+        while some := list(islice(records, _DEBATES_A_SHARD)):
+            self.add(some)
+
     def tables(self, columns: list[str] | None = None) -> Iterator[pa.Table]:
-        """One table for each shard, oldest first."""
-        for name in self.folder.names():
-            if name.endswith(".parquet"):
-                try:
-                    yield pq.ParquetFile(pa.BufferReader(self.folder.read(name))).read(columns)
-                except pa.ArrowException:
-                    raise InputError(
-                        f"{self.folder}/{name} is damaged: delete it, and the next run redoes its debates."
-                    ) from None
+        """One table for each shard, oldest first, with each debate once."""
+        seen: set[int] = set()
+        columns = columns and list(dict.fromkeys(["id", "sample", *columns]))
+        for name in self._names():
+            table, firsts = self._read(name, columns), []
+            for row, key in enumerate(map(slot, table["id"].to_pylist(), table["sample"].to_pylist())):
+                if key not in seen:
+                    seen.add(key)
+                    firsts.append(row)
+            if len(firsts) < len(table):
+                self.has_repeats, table = True, table.take(pa.array(firsts, pa.int64()))
+            yield table
 
     def count(self) -> int:
-        return sum(map(len, self.tables(["sample"])))
+        return sum(map(len, self.tables(["id"])))
 
-    def records(self, columns: list[str] | None = None) -> Iterator[dict[str, Any]]:
+    def records(self, columns: list[str] | None = None) -> Iterator[TraceRecord]:
         for table in self.tables(columns):
             yield from table.to_pylist()
 
-    def light_records(self) -> Iterator[dict[str, Any]]:
+    def light_records(self) -> Iterator[TraceRecord]:
         """Records without the turns' text, which is most of a shard."""
         turn = [f"turns.list.element.{field.name}" for field in _TURN if field.name != "text"]
         return self.records([*(name for name in SCHEMA.names if name != "turns"), *turn])
 
     def __iter__(self) -> Iterator[Trace]:
         return map(Trace.from_record, self.records())
+
+    def revise(self, revised: Callable[[Trace], Trace | None]) -> None:
+        """Replace each shard in which a debate changes. One that becomes None, or repeats, goes to `spare`.
+
+        A shard is removed only after all of it is written elsewhere, so a crash loses nothing.
+        """
+        seen: set[int] = set()
+        for name in self._names():
+            traces, kept, spare = list(map(Trace.from_record, self._read(name).to_pylist())), [], []
+            for trace in traces:
+                key = slot(trace.problem.id, trace.sample)
+                if key not in seen and (new := revised(trace)):
+                    kept.append(new)
+                else:
+                    spare.append(trace)
+                seen.add(key)
+            if kept != traces:
+                Shards(self.stage, "spare").add_all(spare)
+                self.add_all(kept)
+                self.folder.remove_file(name)
+
+    def _names(self) -> list[str]:
+        return [name for name in self.folder.names() if name.endswith(".parquet")]
+
+    def _read(self, name: str, columns: list[str] | None = None) -> pa.Table:
+        try:
+            file = pq.ParquetFile(pa.BufferReader(self.folder.read(name)))
+            if not _holds_debates(file.schema_arrow):
+                raise InputError(f"{self.folder}/{name} is not a shard of Moot's debates: move it elsewhere.")
+            return file.read(columns)
+        except pa.ArrowException:
+            raise InputError(
+                f"{self.folder}/{name} is damaged: delete it, and the next run redoes its debates."
+            ) from None
+
+
+def _holds_debates(schema: pa.Schema) -> bool:
+    return all(
+        name in schema.names and schema.field(name).type == SCHEMA.field(name).type for name in SCHEMA.names
+    )

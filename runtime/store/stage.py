@@ -1,53 +1,54 @@
-"""A stage's folder."""
+"""A stage's folder, which remembers what made it and whether it finished."""
 
-import json
-from collections.abc import Iterator
+from collections.abc import Mapping
 from typing import Any
 
-from ...agents.errors import InputError
+from . import format_1
 from .folder import Folder
+
+_PAID_WORK = ("done.json", "checkpoint.json", "*/checkpoint.json", "traces/*.parquet", "spare/*.parquet")
 
 
 class StageFolder(Folder):
-    """A stage's folder. It remembers the settings and inputs that made it, and whether it finished."""
+    @property
+    def begun(self) -> bool:
+        return self.exists("stage.json")
 
-    def changes(self, identity: dict[str, Any]) -> list[str]:
-        """How some settings and inputs differ from those that made the stage."""
-        return list(_changes(self.read_json("stage.json"), json.loads(json.dumps(identity))))
+    @property
+    def record(self) -> dict[str, Any]:
+        """The settings and inputs that made the stage."""
+        return self.read_json("stage.json")
 
-    def check(self, identity: dict[str, Any]) -> None:
-        """Refuse to add to results that something else shaped. A stage with no results yet takes anything."""
-        if set(self.names()) <= {"stage.json", "planned.json", "failures.json"}:
-            return
-        if not self.exists("stage.json"):
-            raise InputError(f"{self} holds files that Moot did not write: choose another --out.")
-        if changes := self.changes(identity):
-            raise InputError(
-                f"{self} was made with other settings ({'; '.join(changes[:4])}). Put them back, or use a "
-                "new --out, with --from to keep the earlier stages."
-            )
+    @property
+    def made_from(self) -> list[str]:
+        """The stages whose results this one consumed."""
+        record = self.record
+        return record["made_from"] if "made_from" in record else format_1.made_from(record)
 
-    def begin(self, identity: dict[str, Any]) -> None:
-        self.check(identity)
-        self.write_json("stage.json", identity)
+    @property
+    def result(self) -> Any:
+        """What the stage reported when it finished, or None until then."""
+        return self.read_json("done.json") if self.exists("done.json") else None
+
+    @property
+    def holds_paid_work(self) -> bool:
+        """Logs and notes of failures do not count."""
+        return self.exists() and any(self.glob(pattern) for pattern in _PAID_WORK)
+
+    @property
+    def is_dead_end(self) -> bool:
+        return bool(self.record.get("dead_end"))
+
+    def begin(self, record: Mapping[str, Any]) -> None:
+        self.write_json("stage.json", record)
+
+    def mark_dead_end(self) -> None:
+        self.begin(self.record | {"dead_end": True})
 
     def reopen(self) -> None:
         """Mark the stage unfinished, because there is more to add."""
         if self.exists("done.json"):
-            self.fs.rm_file(f"{self.path}/done.json")
+            self.remove_file("done.json")
 
-    def finish(self, result: dict[str, Any]) -> None:
+    def finish(self, result: Mapping[str, Any]) -> None:
         self.write_json("done.json", result)
-
-    @property
-    def result(self) -> dict[str, Any] | None:
-        """What the stage reported when it finished, or None until then."""
-        return self.read_json("done.json") if self.exists("done.json") else None
-
-
-def _changes(old: Any, new: Any, key: str = "") -> Iterator[str]:
-    if isinstance(old, dict) and isinstance(new, dict):
-        for name in {**old, **new}:
-            yield from _changes(old.get(name), new.get(name), f"{key}.{name}" if key else name)
-    elif old != new:
-        yield f"{key} was {json.dumps(old):.80} and is now {json.dumps(new):.80}"

@@ -2,15 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 
-from ...agents.config import TaskSettings
+from ...agents.config import Rules, TaskSettings
 from ...agents.debate.personas import PAPER, STYLES, Persona
-from ...agents.debate.protocols import PROTOCOLS
-from ...agents.debate.verdicts import VERDICTS
 from ...agents.errors import InputError, suggest
-from ...agents.plugins import load_function
 from ...agents.tasks.loading import worked_examples
-from ..config import AgentSettings, DebateSettings, JudgeSettings, ModelSettings, Sampling
-from .spec import AgentSpec, JudgeSpec, SpeakerSpec, TeamSpec
+from ..config import (
+    AgentSettings,
+    DebateSettings,
+    JudgeSettings,
+    ModelSettings,
+    RewriterSettings,
+    Sampling,
+    Scheduling,
+)
+from .speakers import AgentSpec, JudgeSpec, SpeakerSpec
+from .spec import TeamSpec
 
 
 def _persona(seat: int, agent: AgentSettings, task: TaskSettings, examples: int) -> Persona:
@@ -26,15 +32,9 @@ def _persona(seat: int, agent: AgentSettings, task: TaskSettings, examples: int)
     return Persona(name, agent.style or STYLES[name], worked)
 
 
-def _rewriter(
-    model: ModelSettings, debate: DebateSettings, seats: Sequence[SpeakerSpec]
-) -> SpeakerSpec | None:
-    if debate.anonymity != "rewritten":
-        return None
+def _rewriter(model: ModelSettings, settings: RewriterSettings, seats: Sequence[SpeakerSpec]) -> SpeakerSpec:
     sampling = Sampling(temperature=0, max_tokens=max(seat.sampling.max_tokens for seat in seats) * 3 // 2)
-    return SpeakerSpec(
-        "rewriter", model.updated(debate.rewriter.model), sampling.updated(debate.rewriter.sampling)
-    )
+    return SpeakerSpec("rewriter", model.updated(settings.model), sampling.updated(settings.sampling))
 
 
 def make_team(
@@ -48,14 +48,6 @@ def make_team(
     names = [f"agent_{seat}" for seat in range(1, debate.agents + 1)]
     if stranger := next((name for name in agents if name not in names), None):
         raise InputError(f"agents.{stranger} has no seat: debate.agents gives agent_1 to {names[-1]}.")
-    if debate.protocol == "sides" and debate.agents < 2:
-        raise InputError("The sides protocol needs debate.agents to be at least 2.")
-    if debate.reveal and debate.anonymity in ("off", "named"):
-        raise InputError("debate.reveal needs debate.anonymity to be hidden or rewritten.")
-    if debate.protocol == "statements" and (len(judges) != 1 or debate.score):
-        raise InputError(
-            "The statements protocol needs exactly one judge, its fact checker, and no debate.score."
-        )
     seats = []
     for seat, name in enumerate(names):
         agent = agents.get(name, AgentSettings())
@@ -65,17 +57,17 @@ def make_team(
         )
     if not judges and (debate.score or debate.verdict == "judge"):
         judges = {"judge": JudgeSettings()}
-    bench = [
+    judge_seats = [
         JudgeSpec(
             name,
             model.updated(judge.model),
             Sampling(temperature=0, max_tokens=256).updated(judge.sampling),
             judge.rubric,
-            load_function(judge.function) if judge.function else None,
+            judge.function,
         )
         for name, judge in judges.items()
     ]
-    protocol, verdict = load_function(debate.protocol, PROTOCOLS), load_function(debate.verdict, VERDICTS)
-    return TeamSpec(
-        tuple(seats), tuple(bench), debate, protocol, verdict, seed, _rewriter(model, debate, seats)
-    )
+    rules = Rules(**{name: getattr(debate, name) for name in Rules.model_fields})
+    scheduling = Scheduling(**{name: getattr(debate, name) for name in Scheduling.model_fields})
+    rewriter = _rewriter(model, debate.rewriter, seats)
+    return TeamSpec(tuple(seats), tuple(judge_seats), rewriter, rules, scheduling, seed, debate.score)

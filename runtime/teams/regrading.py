@@ -5,43 +5,51 @@ from inspect import iscoroutinefunction
 from random import Random
 from typing import cast
 
-from ...agents.debate.panel import Panel
-from ...agents.debate.personas import INTERNALIZED
+from ...agents.debate.agent import answer_of
+from ...agents.debate.panel import Panel, VerdictRule
 from ...agents.debate.pooling import rule_for
-from ...agents.debate.protocols import PROTOCOLS
 from ...agents.debate.trace import Trace, Turn
-from ...agents.debate.verdicts import VERDICTS
+from ...agents.debate.verdicts import plurality
 from ...agents.digest import digest
-from ...agents.grading import is_correct, read_answer
+from ...agents.grading import is_correct
 from ...agents.problem import Problem
 from .spec import TeamSpec
 
 
 def regraded(trace: Trace, problem: Problem, team: TeamSpec) -> Trace:
-    """The trace as today's grader and gold answer have it. A verdict that took a model's word stands."""
+    """The trace as today's grader and gold answer have it. Only a verdict that was a count is made again."""
+    trace = replace(trace, problem=problem, correct=is_correct(trace.answer, problem))
+    if team.rules.protocol == "statements":  # Its answers are scores, and its verdict is a grade.
+        return trace
     turns = tuple(_reread(turn, problem) for turn in trace.turns)
-    changed, trace = turns != trace.turns, replace(trace, problem=problem, turns=turns)
-    built_in = team.protocol in PROTOCOLS.values() and team.verdict in VERDICTS.values()
-    if changed and built_in and not iscoroutinefunction(team.verdict):
-        return _recounted(trace, team)
-    return replace(trace, correct=is_correct(trace.answer, problem))
+    if turns == trace.turns:
+        return trace
+    trace, rule = replace(trace, turns=turns), _counting_rule(team)
+    return _recounted(trace, rule, team) if rule else trace
 
 
 def first_round(trace: Trace, team: TeamSpec) -> Trace:
     """What a one-round team would have said, from the opening of a debate that its agents were in."""
     names = {seat.name for seat in team.agents}
-    return _recounted(replace(trace, turns=tuple(t for t in trace.rounds[0] if t.agent in names)), team)
+    opening = tuple(turn for turn in trace.rounds[0] if turn.agent in names)
+    return _recounted(replace(trace, turns=opening), team.verdict, team)
+
+
+def _counting_rule(team: TeamSpec) -> VerdictRule | None:
+    """The rule that gave the verdict from the last answers, unless it took a model or a user's code."""
+    if team.rules.protocol == "adaptive":
+        return plurality
+    return None if team.rules.is_custom or iscoroutinefunction(team.verdict) else team.verdict
 
 
 def _reread(turn: Turn, problem: Problem) -> Turn:
-    finished = turn.finish_reason == "stop"
-    if turn.persona is None or (turn.persona == INTERNALIZED.name and not finished):
+    if turn.persona is None:
         return turn
-    return replace(turn, answer=read_answer(turn.text, problem, finished))
+    return replace(turn, answer=answer_of(turn.text, turn.finish_reason, turn.persona, problem))
 
 
-def _recounted(trace: Trace, team: TeamSpec) -> Trace:
+def _recounted(trace: Trace, rule: VerdictRule, team: TeamSpec) -> Trace:
     problem = trace.problem
-    panel = Panel((), (), team.settings, team.verdict, Random(digest(team.seed, problem.id, trace.sample)))
-    answer = cast(str | None, rule_for(problem, team.verdict)(problem, trace.rounds[-1], panel))
+    panel = Panel((), (), team.rules, rule, Random(digest(team.seed, problem.id, trace.sample)))
+    answer = cast(str | None, rule_for(problem, rule)(problem, trace.rounds[-1], panel))
     return replace(trace, answer=answer, correct=is_correct(answer, problem))

@@ -12,6 +12,7 @@ from ...agents.problem import Problem
 from ...agents.tasks import cells
 from ...agents.tasks.tables import Columns, read_table
 from ...runtime.blocking import wait_for
+from ...runtime.hosting.hardware import Hardware
 from ...runtime.ray_session import ray_session
 from ...runtime.teams.spec import TeamSpec
 from ..stats import Bootstrap, Statistic, ratio
@@ -40,12 +41,12 @@ def judge_agreement(path: str, team: TeamSpec) -> JudgeAgreement:
         raise InputError("The recipe has no judge: add a [judges.NAME] section with a rubric.")
     rows = read_labels(path)
     with ray_session():
-        from ...runtime.hosting.judges import seated
+        from ...runtime.hosting.judges import judge_service
 
-        with seated(team) as bench:
+        with judge_service(team, Hardware.of_cluster()) as judges:
 
             async def score(some: Sequence[Labelled]) -> list[float | None]:
-                return await asyncio.gather(*(bench.score(problem, reply) for problem, reply, _ in some))
+                return await asyncio.gather(*(judges.score(problem, reply) for problem, reply, _ in some))
 
             chunks = (rows[start : start + _AT_ONCE] for start in range(0, len(rows), _AT_ONCE))
             scores = [each for chunk in chunks for each in wait_for(score(chunk))]

@@ -2,20 +2,18 @@
 
 from dataclasses import replace
 
-from ...agents.debate.adaptive import adaptive
 from ...agents.debate.personas import INTERNALIZED
 from ...runtime.config import ModelSettings, Sampling
-from ...runtime.teams.spec import AgentSpec, TeamSpec
+from ...runtime.teams.speakers import AgentSpec
+from ...runtime.teams.spec import TeamSpec
 
 TRAINED = {"final_only": "final_only", "sft": "sft", "internalized": "grpo"}
 """The stage whose model each trained method uses."""
-FIRST_ROUND = ("single", "vote")
-"""The methods that the first round of a debate already holds."""
 
 
 def _budget(team: TeamSpec) -> int:
     """The most tokens that a whole debate may write."""
-    return team.settings.rounds * sum(seat.sampling.max_tokens for seat in team.agents)
+    return team.rules.rounds * sum(seat.sampling.max_tokens for seat in team.agents)
 
 
 def untrained_team(method: str, team: TeamSpec) -> TeamSpec:
@@ -27,20 +25,22 @@ def untrained_team(method: str, team: TeamSpec) -> TeamSpec:
             return team.one_round(*team.agents)
         case "single_budget":  # A higher limit alone would change nothing, so the agent is told to use it.
             style = f"{first.persona.style} Take your time: solve it in several ways and compare them."
-            sampling = first.sampling.model_copy(update={"max_tokens": _budget(team)})
+            sampling = first.sampling.varied(max_tokens=_budget(team))
             alone = replace(first, persona=replace(first.persona, style=style), sampling=sampling)
             return team.one_round(alone)
         case "adaptive":
-            vote = team.one_round(*team.agents)
-            settings = vote.settings.model_copy(update={"protocol": "adaptive"})
-            return replace(vote, settings=settings, protocol=adaptive)
+            return team.one_round(*team.agents, protocol="adaptive")
         case "no_peers":
-            return replace(team, settings=team.settings.model_copy(update={"peers": "none"}))
+            return team.varied(peers="none")
     return team
 
 
-def trained_team(team: TeamSpec, model: ModelSettings, sampling: Sampling | None) -> TeamSpec:
+def trained_seat(team: TeamSpec, model: ModelSettings, usual: Sampling, own: Sampling | None) -> AgentSpec:
     """One model that gets the bare question and may write as much as a whole debate, with its tags."""
-    whole = _budget(team) + 8 * team.settings.rounds * len(team.agents) + 32
-    sampling = team.settings.sampling.model_copy(update={"max_tokens": whole, "stop": ()}).updated(sampling)
-    return team.one_round(AgentSpec("agent_1", model, sampling, INTERNALIZED))
+    whole = _budget(team) + 8 * team.rules.rounds * len(team.agents) + 32
+    return AgentSpec("agent_1", model, usual.varied(max_tokens=whole, stop=()).updated(own), INTERNALIZED)
+
+
+def in_debate(method: str, team: TeamSpec) -> bool:
+    """Whether a method's replies can be had for nothing, as the opening of the team's debates."""
+    return method in ("single", "vote") and team.rules.protocol == "debate" and not team.scored

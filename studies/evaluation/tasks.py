@@ -1,7 +1,7 @@
 """What an evaluation asks, and how each answer is marked."""
 
-from collections.abc import Sequence, Set
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence, Set
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal
 
@@ -10,7 +10,7 @@ from ...agents.debate.trace import Trace
 from ...agents.errors import InputError
 from ...agents.problem import Problem
 from ...agents.tasks.formats import SUMMARISE
-from ...agents.tasks.loading import Split, load_problems
+from ...agents.tasks.twins import twin_key
 
 Metric = Literal["accuracy", "judge", "rouge"]
 ROUGES = ("rouge1", "rouge2", "rougeL")
@@ -21,7 +21,7 @@ class EvalTask:
     """One task's evaluation problems."""
 
     name: str
-    task: TaskSettings
+    settings: TaskSettings
     problems: Sequence[Problem]
     metric: Metric
     """How its open answers are scored, or `accuracy` if it has none."""
@@ -31,11 +31,13 @@ class EvalTask:
     """Whether it is the recipe's `[task]`, or a part of it."""
 
 
-def set_exam(task: TaskSettings, split: Split, limit: int, seed: int, trained_on: Set[int]) -> EvalTask:
-    """The first `limit` problems whose keys are not in `trained_on`."""
+def choose_unseen(
+    task: TaskSettings, candidates: Iterable[Problem], limit: int, trained_on: Set[int]
+) -> EvalTask:
+    """The first `limit` problems whose keys, by either rule for twins, are not in `trained_on`."""
     problems, skipped = [], 0
-    for problem in load_problems(task.model_copy(update={"limit": limit + len(trained_on)}), split, seed):
-        if problem.key in trained_on:
+    for problem in candidates:
+        if trained_on and not trained_on.isdisjoint((problem.key, twin_key(problem))):
             skipped += 1
         else:
             problems.append(problem)
@@ -55,14 +57,6 @@ def set_exam(task: TaskSettings, split: Split, limit: int, seed: int, trained_on
                 "open for a judge to score it."
             )
     return EvalTask(task.name, task, problems, metric, skipped)
-
-
-def distinctly_named(exams: Sequence[EvalTask]) -> list[EvalTask]:
-    named: dict[str, EvalTask] = {}
-    for exam in exams:
-        name = exam.name if exam.name not in named else f"{exam.name}_{len(named) + 1}"
-        named[name] = replace(exam, name=name)
-    return list(named.values())
 
 
 def marks(trace: Trace, metric: Metric) -> dict[str, float]:

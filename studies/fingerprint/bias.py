@@ -14,7 +14,9 @@ from ...agents.digest import digest
 from ...agents.errors import InputError
 from ...agents.grading import same_answer
 from ...agents.problem import Problem
+from ...agents.sections import Section
 from ...runtime.store.exports import debates_of
+from ...runtime.store.fingerprint import changes
 from ...runtime.store.run import Run
 from ..json_form import returning_json
 from ..stats import Array, Bootstrap, Statistic, ratio
@@ -68,22 +70,24 @@ identity_bias = returning_json(bias_study)
 
 def _settings(run: str | Path) -> dict[str, Any]:
     stage = Run(run).find("debate")
-    if stage is None or "agents" not in (settings := stage.read_json("stage.json")):
+    if stage is None or "agents" not in (settings := stage.record):
         raise InputError(f"{run} has no debates that Moot held, so it is not known what its agents saw.")
     return settings
 
 
 def _shown(run: str | Path, hidden: str | Path, baseline: dict[str, Any]) -> str:
     """What a run shows that the hidden one does not. Nothing else may differ, or it would count as bias."""
-    debate, stage = _settings(run)["debate"], Run(run).find("debate")
-    assert stage
-    free = {key: debate.get(key) for key in ("anonymity", "reveal", "rewriter")}
-    if changes := stage.changes(baseline | {"debate": baseline["debate"] | free}):
-        raise InputError(f"{run} and {hidden} differ in more than anonymity: {'; '.join(changes[:4])}.")
+    settings = _settings(run)
+    rules = Section(baseline["debate"], unused=["anonymity", "reveal", "rewriter", "examples", "sampling"])
+    team = Section({name: baseline[name] for name in ("seed", "agents", "judges")} | {"debate": rules})
+    if others := list(changes(settings, team)):
+        raise InputError(f"{run} and {hidden} differ in more than anonymity: {'; '.join(others[:4])}.")
+    debate = settings["debate"]
     level = debate.get("anonymity", "off")
     channels = {"named": ["all"], "off": ["names", "order", "mentions"]}.get(level) or debate["reveal"]
-    style = level != "rewritten" and baseline["debate"]["anonymity"] == "rewritten"
-    return ", ".join([*channels, *["style"] * style]) or "nothing"
+    if level != "rewritten" and baseline["debate"]["anonymity"] == "rewritten":
+        channels = [*channels, "style"]
+    return ", ".join(channels) or "nothing"
 
 
 def _moves(run: str | Path, measure: Measure) -> dict[tuple[int, int], Array]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...agents.errors import InputError
+from ...agents.errors import InputError, first_line
 from ...runtime.engines.model_files import local_model
 from ..stats import Array, Bootstrap, Statistic, ratio
 from .corpus import Corpus
@@ -41,7 +41,7 @@ def embed(texts: Sequence[str], name: str) -> Array:
         model: Any = AutoModel.from_pretrained(folder := local_model(name), use_safetensors=True)
         tokenizer: Any = AutoTokenizer.from_pretrained(folder)
     except (OSError, ValueError) as error:
-        raise InputError(f"Cannot load fingerprint.embedder: {str(error).splitlines()[0]}") from None
+        raise InputError(f"Cannot load fingerprint.embedder: {first_line(error)}.") from None
     order, sums = np.argsort([len(text) for text in texts]), np.empty((len(texts), model.config.hidden_size))
     for start in range(0, len(texts), _BATCH):
         rows = order[start : start + _BATCH]

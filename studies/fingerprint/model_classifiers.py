@@ -3,14 +3,19 @@
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from ...agents.digest import digest
 from ...agents.errors import InputError
+from ...agents.sections import Section
 from ...runtime.config import ModelSettings
-from ...runtime.ray_session import keep_ray, ray_session
+from ...runtime.ray_session import keep_ray
+from ...runtime.scheduler.steps import ComputeStep
+from ...runtime.store.fingerprint import CONTENT, Fingerprint, Input
+from ...runtime.store.format_1 import written_as
 from ...runtime.store.run import Run
 from ...runtime.store.shared_storage import check_kept, check_shared
 from ...trainers.config import TrainSettings
@@ -22,7 +27,8 @@ from .features import extract
 from .readers import ReaderGuesses, read, self_recognition, unseen
 from .results import ClassifierComparison, ClassifierScore, Scorecard, TrainedT5
 from .scoring import scorecard
-from .t5.train import Fold, t5_input, train_t5
+from .t5.folds import Fold
+from .t5.train import t5_input, train_t5
 
 NO_ANSWER = "no answer"
 
@@ -84,10 +90,21 @@ class ModelClassifiers:
         } | {"all": Fold(known, list(range(len(corpus.texts), len(texts))))}
         if not all(split.labels for split in splits.values()):
             raise InputError("The reader labelled too few texts for T5 to learn from: choose a stronger one.")
-        stage, settings = run.stage(f"fingerprint/{name}"), self.settings.t5
-        stage.begin({"t5": settings.identity(), "seed": seed, "texts": digest(texts, corpus.authors, splits)})
-        with ray_session():
-            done = train_t5(texts, corpus.authors, splits, settings, self.train, stage, seed)
+        settings = self.settings.t5
+        content = digest(
+            texts, corpus.authors, {n: (list(s.labels.items()), s.test) for n, s in splits.items()}
+        )
+        fingerprint = Fingerprint(
+            Section({"t5": settings.section(), "seed": seed}),
+            {CONTENT: Input("the texts or their labels", content)},
+            content_in_format_1=lambda: digest(
+                texts, corpus.authors, {n: written_as("Split", s) for n, s in splits.items()}
+            ),
+        )
+        train = partial(train_t5, texts, corpus.authors, splits, settings, self.train, seed=seed)
+        (step := ComputeStep(run, f"fingerprint/{name}", fingerprint, train)).do()
+        stage = step.decision.stage
+        done = {part: stage.result[part] for part in splits}
         guess = np.zeros(len(texts), int)
         for part, split in splits.items():
             guess[split.test] = done[part]["guesses"]

@@ -13,8 +13,9 @@ from ...agents.digest import digest
 from ...agents.errors import InputError
 from ...agents.problem import Problem
 from ...runtime.config import AgentSettings, DebateSettings, ModelSettings, Sampling, WorkedExample
-from ...runtime.scheduler.debates import finish_debates
 from ...runtime.scheduler.job import GenerationJob
+from ...runtime.scheduler.steps import GenerationStep
+from ...runtime.store.fingerprint import Fingerprint
 from ...runtime.store.run import Run
 from ...runtime.store.shards import Shards
 from ...runtime.teams.building import make_team
@@ -58,12 +59,12 @@ def read(
     if len(corpus.authors) > len(ascii_uppercase):
         raise InputError(f"A reader chooses among {len(ascii_uppercase)} authors at most.")
     problems = [_problem(corpus, row, settings) for row in unseen(corpus, settings)]
-    dockets = {shots: _docket(corpus, model, shots, settings, problems, run) for shots in settings.shots}
-    finish_debates(f"fingerprint ({model.name})", list(dockets.values()))
+    jobs = {shots: _job(corpus, model, shots, settings, problems, run) for shots in settings.shots}
+    GenerationStep(f"fingerprint ({model.name})", list(jobs.values())).do()
     readings, letters = [], {letter: index for index, letter in enumerate(ascii_uppercase)}
-    for shots, docket in dockets.items():
-        said = {record["id"]: record["answer"] for record in Shards(docket.stage).records(["id", "answer"])}
-        guess = np.array([letters.get(said[problem.id], len(letters)) for problem in problems])
+    for shots, job in jobs.items():
+        said = {record["id"]: record["answer"] for record in Shards(job.stage).records(["answer"])}
+        guess = np.array([letters.get(said[problem.id] or "", len(letters)) for problem in problems])
         readings.append(ReaderGuesses(model.name, shots, guess.clip(max=len(corpus.authors))))
     return readings
 
@@ -96,7 +97,7 @@ def _problem(corpus: Corpus, row: int, settings: FingerprintSettings) -> Problem
     return Problem(name, f"{shown}\n\nWho wrote this text?", gold, "choice", tuple(corpus.authors))
 
 
-def _docket(
+def _job(
     corpus: Corpus,
     model: ModelSettings,
     shots: int,
@@ -112,4 +113,11 @@ def _docket(
     alone = DebateSettings(agents=1, rounds=1, layout="classic", sampling=_SAMPLING)
     team = make_team(model, alone, TaskSettings(), {"agent_1": reader}, {})
     folder = re.sub(r"[^\w.-]+", "-", model.name).strip("-.")[-100:]
-    return GenerationJob(model.name, team, lambda: problems, run.stage(f"fingerprint/{folder}/{shots}-shot"))
+    return GenerationJob(
+        model.name,
+        team,
+        lambda: problems,
+        run,
+        f"fingerprint/{folder}/{shots}-shot",
+        Fingerprint(team.section()),
+    )

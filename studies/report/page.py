@@ -1,9 +1,8 @@
 """Gathering whatever a run has, and writing its page."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
@@ -11,6 +10,7 @@ from markupsafe import Markup
 from ...agents.debate.prompts import label
 from ...agents.debate.trace import Trace
 from ...agents.grading import is_correct
+from ...agents.urls import without_secrets
 from ...runtime.store.folder import Folder
 from ...runtime.store.run import Run
 from ...trainers.distributed.curves import read_curves
@@ -21,7 +21,7 @@ from .answer import meaning
 from .charts import accuracy_figure, curve_figures, inline
 from .debates import MOVES, changed, moves, read_debates
 from .sections import fingerprint_section, sweep_sections, team_section
-from .status import progress_of, stage_rows
+from .status import StageStatus, progress_of, stage_rows
 
 NAME = "report.html"
 _BROWSER_BYTES = 6_000_000
@@ -60,14 +60,16 @@ def write_report(folder: str | Path) -> str:
         fingerprint=fingerprint_section(sample),
         stages=stages,
         browser=list(_browser(sample)),
-        recipe=json.dumps(run.read_json("recipe.json"), indent=2) if run.exists("recipe.json") else None,
+        recipe=without_secrets(json.dumps(run.read_json("recipe.json"), indent=2))
+        if run.exists("recipe.json")
+        else None,
         versions=run.about["versions"],
     )
     run.write(NAME, page.encode())
     return f"{run}/{NAME}"
 
 
-def _debates_stage(run: Run, stages: Sequence[Mapping[str, Any]]) -> tuple[str, Folder | None]:
+def _debates_stage(run: Run, stages: Sequence[StageStatus]) -> tuple[str, Folder | None]:
     """The run's own debates, or else those of its evaluation."""
     names = [row["stage"] for row in stages if row.get("debates")]
     name = next((name for name in names if name.rpartition("/")[2] == "debate"), "")

@@ -1,53 +1,73 @@
 """Where a run stands, from its folder alone."""
 
 from pathlib import Path
-from typing import Any
+from typing import Literal, Required, TypedDict
 
 from ...runtime.store.lease import holder
 from ...runtime.store.run import Run
 from ...runtime.store.shards import Shards
 from ...runtime.store.stage import StageFolder
 
-Row = dict[str, Any]
-_ORDER = ("debate", "sft", "grpo", "final_only", "untagged", "vectors", "eval", "scaling", "sweep")
+
+class StageStatus(TypedDict, total=False):
+    """A finished stage's also has every key of its summary."""
+
+    stage: Required[str]
+    state: Required[Literal["done", "unfinished", "waiting", "stale"]]
+    borrowed: bool
+    debates: int
+    planned: int
+    steps: int
+    checkpoint: int
+    failed: int
+    errors: list[str]
 
 
-def run_status(folder: str | Path) -> Row:
-    """`writer` is the process that holds the run, if any. `stages` is `stage_rows`."""
+class RunStatus(TypedDict):
+    writer: str | None
+    """The process that holds the run, if any."""
+    stages: list[StageStatus]
+
+
+def run_status(folder: str | Path) -> RunStatus:
     run = Run(folder)
-    writer = holder(run) if run.about else None
-    return {"writer": writer, "stages": stage_rows(run)}
+    return RunStatus(writer=holder(run) if run.about else None, stages=stage_rows(run))
 
 
-def stage_rows(run: Run) -> list[Row]:
-    """Each stage that has begun, or that the recipe will come to. `state` is done, unfinished or waiting."""
+def stage_rows(run: Run) -> list[StageStatus]:
+    """The recipe's stages in its order, and then any others that the run has begun or inherited."""
     planned = run.read_json("recipe.json")["stages"] if run.exists("recipe.json") else ()
+    paths: dict[str, list[str]] = {name: [] for name in planned}
+    for path in (*run.inherited_paths(), *run.own_stages()):
+        paths.setdefault(path.partition("/")[0], []).append(path)
     rows = []
-    for name in _ORDER:
-        found = run.find(name)
-        begun = {name: found} if found else run.arms(name)
-        rows += [_row(label, stage, run) for label, stage in begun.items()]
-        if not begun and name in planned:
-            rows.append({"stage": name, "state": "waiting"})
+    for name, parts in paths.items():
+        rows += [_row(path, run.find(path), run) for path in parts] or [
+            StageStatus(stage=name, state="waiting")
+        ]
     return rows
 
 
-def _row(name: str, stage: StageFolder, run: Run) -> Row:
+def _row(name: str, stage: StageFolder | None, run: Run) -> StageStatus:
+    if stage is None:
+        return StageStatus(stage=name, state="stale")
     result = stage.result
-    row = {"stage": name, "state": "unfinished" if result is None else "done"}
-    row |= {"borrowed": not stage.url.startswith(f"{run}/")} | (result or {})
+    row = StageStatus(
+        stage=name, state="unfinished" if result is None else "done", borrowed=stage != run.stage(name)
+    )
+    row.update(result or {})
     if result is None and stage.exists("planned.json"):
-        row |= {"debates": Shards(stage).count(), "planned": stage.read_json("planned.json")["debates"]}
+        row.update(debates=Shards(stage).count(), planned=stage.read_json("planned.json")["debates"])
     if result is None and stage.exists("checkpoint.json"):
         row["checkpoint"] = stage.read_json("checkpoint.json")["step"]
     failures = stage.read_json("failures.json") if stage.exists("failures.json") else []
-    row |= {"failed": len(failures), "errors": list(dict.fromkeys(f["error"] for f in failures))[:5]}
+    row.update(failed=len(failures), errors=list(dict.fromkeys(f["error"] for f in failures))[:5])
     if result is None and stage.exists("error.txt"):
         row["errors"] = stage.read("error.txt").decode().strip().splitlines()[-1:]
     return row
 
 
-def progress_of(row: Row) -> str:
+def progress_of(row: StageStatus) -> str:
     """A row of `stage_rows` in a few words."""
     words = []
     if "debates" in row:
@@ -58,8 +78,10 @@ def progress_of(row: Row) -> str:
         words.append(f"{row['steps']:,} steps")
     if "checkpoint" in row:
         words.append(f"saved at step {row['checkpoint']:,}")
-    if row.get("failed"):
-        words.append(f"{row['failed']:,} failed")
+    if failed := row.get("failed"):
+        words.append(f"{failed:,} failed")
     if row.get("borrowed"):
         words.append("from an earlier run")
+    if row["state"] == "stale":
+        words.append("made from a stage that has since been replaced")
     return ", ".join(words)

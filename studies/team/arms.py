@@ -41,9 +41,11 @@ class Condition:
 
     def traces(self, arm: str = FIRST_ROUND) -> dict[str, Trace]:
         """By problem id, without their text."""
-        records = Shards(self.folder / arm).light_records()
-        bare = (record | {"turns": [turn | {"text": ""} for turn in record["turns"]]} for record in records)
-        return {trace.problem.id: trace for trace in map(Trace.from_record, bare)}
+        traces = {}
+        for record in Shards(self.folder / arm).light_records():
+            record["turns"] = [turn | {"text": ""} for turn in record["turns"]]
+            traces[record["id"]] = Trace.from_record(record)
+        return traces
 
     def recipe_lines(self) -> str:
         """The `[debate]` keys that make this condition."""

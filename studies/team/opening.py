@@ -1,13 +1,12 @@
 """Debates whose first round was drawn earlier, so that teams of every size can share one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 from ...agents.debate.agent import Agent
 from ...agents.debate.panel import Panel
 from ...agents.debate.protocols import debate
-from ...agents.debate.trace import Turn
-from ...agents.debate.verdicts import geometric_mean, plurality
+from ...agents.debate.trace import Trace, Turn
 from ...agents.problem import Problem
 
 
@@ -33,6 +32,6 @@ async def from_opening(problem: Problem, panel: Panel) -> str | None:
     return await debate(problem, replace(panel, agents=[_Recalling(**vars(a)) for a in panel.agents]))
 
 
-def pooled(problem: Problem, turns: Sequence[Turn], panel: Panel) -> str | None:
-    """Estimates are averaged, and other answers are counted."""
-    return (geometric_mean if problem.kind == "estimate" else plurality)(problem, turns, panel)
+def opened(trace: Trace) -> Opened:
+    given = {field.name: getattr(trace.problem, field.name) for field in fields(Problem)}
+    return Opened(**given, opening=trace.turns)

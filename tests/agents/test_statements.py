@@ -119,7 +119,7 @@ async def test_identity_bias_in_scores(tmp_path):
     for level, revised in (("hidden", (1, 3, 5)), ("named", (3, 3, 3))):
         team = mixed_team("statements", CHECKER, anonymity=level)
         script = panel("?", lambda seat, call, marks=((1, 3, 5), revised): marks[call - 1][seat - 1])
-        runs.append(save_run(tmp_path / level, [(await hold(team, script, CLAIM))[0]], team.identity()))
+        runs.append(save_run(tmp_path / level, [(await hold(team, script, CLAIM))[0]], team.section()))
     found = identity_bias(*runs)
     # Each outer advocate closes all of the gap to the middle one and half of that to the other.
     assert (found["of"], found["bias"][0]["delta_hidden"], found["bias"][0]["coefficient"]) == (

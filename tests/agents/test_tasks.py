@@ -14,8 +14,8 @@ from moot.agents.config import TaskSettings
 from moot.agents.errors import InputError
 from moot.agents.problem import Problem
 from moot.agents.tasks import tables
-from moot.agents.tasks.hub import PAPER_BBH, PUBLIC
 from moot.agents.tasks.loading import load_problems
+from moot.agents.tasks.public import PAPER_BBH, PUBLIC
 from support.debates import ROOT, write_problems
 from support.hub import ROWS, offline_hub
 

@@ -4,14 +4,16 @@ import asyncio
 import io
 import json
 import time
+from collections import Counter
 
 import pandas
 import pytest
 
+from moot.agents.tasks.twins import ProblemSet
 from moot.cluster.cli.app import main
 from moot.runtime.store.exports import debates_of
 from moot.trainers.config import SftSettings
-from moot.trainers.sft.examples import choose_debates
+from moot.trainers.sft.examples import usable_debates
 from support.debates import write_problems
 from support.server import Server, error, expression_in, prompt_of, solve
 
@@ -210,7 +212,10 @@ def test_own_functions_beside_a_recipe_run_in_the_actors(debate, tmp_path, capsy
         "p1",
         "p2",
     ]
-    kept, left_out = choose_debates(traces.values(), SftSettings(keep="majority", min_score=0.5), set())
+    left_out = Counter()
+    kept = list(
+        usable_debates(traces.values(), SftSettings(keep="majority", min_score=0.5), ProblemSet(), left_out)
+    )
     assert (len(kept), left_out) == (2, {"low_score": 7, "not_scored": 1})
 
 

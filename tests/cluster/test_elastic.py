@@ -15,6 +15,8 @@ from support.debates import MOOT
 from support.nodes import Nodes, until
 from support.server import Server, expression_in, solve
 
+pytestmark = pytest.mark.slow
+
 DEMAND = """
 import json, sys
 from ray.autoscaler.v2.sdk import get_cluster_status

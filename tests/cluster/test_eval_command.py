@@ -14,16 +14,11 @@ from moot.runtime.store.shards import Shards
 from support.commands import moot
 from support.debates import write_problems
 from support.hub import offline_hub
+from support.runs import summary
 from support.server import Server, completion, expression_in, prompt_of, solve
 
 pytestmark = pytest.mark.usefixtures("ray_cluster")
 SIX = ["single", "vote", "debate", "final_only", "sft", "internalized"]
-
-
-def summary(out):
-    return {
-        (row["task"], row["method"]): row for row in json.loads(Path(out, "eval/summary.json").read_text())
-    }
 
 
 def swayed(body):

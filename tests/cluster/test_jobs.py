@@ -10,6 +10,8 @@ from support.models import save_tiny_model
 from support.nodes import Nodes
 from support.server import Server, prompt_of, solve
 
+pytestmark = pytest.mark.slow
+
 RECIPE = """
 student = "{student}"
 [model]

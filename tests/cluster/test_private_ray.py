@@ -15,6 +15,8 @@ import pytest
 
 from moot.runtime.store.exports import debates_of
 from support.debates import MOOT, moot
+from support.nodes import until
+from support.server import Server
 
 
 @contextmanager
@@ -78,6 +80,37 @@ def test_it_stays_on_loopback_and_an_interrupt_leaves_only_saved_work(tiny_model
     assert all(address.is_loopback for address in used), used
     assert (second.returncode, f"process {driver.pid} on" in second.stderr) == (2, True)
     assert (driver.returncode, "Traceback" in said) == (130, False), said
+    assert "Finished work is saved" in said
     assert [p for p in family if p.is_running() and p.status() != psutil.STATUS_ZOMBIE] == []
     saved = [trace.problem.id for trace in debates_of(run)]
     assert len(saved) == len(set(saved)) > 0
+
+
+@pytest.mark.parametrize(
+    ("victim", "stage"),
+    [("raylet", "debate"), ("gcs_server", "debate"), pytest.param("raylet", "sft", marks=pytest.mark.slow)],
+)
+def test_the_death_of_rays_own_process_stops_the_command_resumably(tiny_model, tmp_path, victim, stage):
+    sign = {"debate": "debate/traces/*.parquet", "sft": "sft/checkpoint.json"}[stage]
+    with Server(delay=0.05) as server:
+        flags = ["--model=m", f"--url={server.url}", "--limit=50000" if stage == "debate" else "--limit=4"]
+        settings = [
+            f"student={tiny_model}",
+            "sft.epochs=9999",
+            "train.checkpoint_seconds=0",
+            "model.concurrency=9",
+        ]
+        command = [MOOT, "run", *flags, *(f"--set={each}" for each in settings), "--out", tmp_path]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as driver:
+            try:
+                until(lambda: driver.poll() is not None or list(tmp_path.glob(sign)))
+                family = psutil.Process(driver.pid).children(recursive=True)
+                next(process for process in family if process.name() == victim).kill()
+                said = driver.communicate(timeout=120)[1]
+            finally:
+                driver.kill()
+    assert (driver.returncode, "Traceback" in said) == (1, False), said
+    assert f"Ray's {victim} process died" in said
+    assert "Finished work is saved" in said
+    assert list(debates_of(tmp_path))
+    until(lambda: not [p for p in family if p.is_running() and p.status() != psutil.STATUS_ZOMBIE], 30)

@@ -1,6 +1,8 @@
 import pytest
+from pydantic import ValidationError
 
 from moot.agents.errors import InputError
+from moot.cluster.cli import main
 from moot.cluster.recipe.loading import SHIPPED, load_recipe
 
 
@@ -8,7 +10,7 @@ from moot.cluster.recipe.loading import SHIPPED, load_recipe
 def test_shipped_recipes_load_and_survive_being_stored(name):
     recipe = load_recipe(name, ["agents.agent_2.model.dtype=float32", "agents.agent_2.sampling.top_p=0.5"])
     assert load_recipe(recipe.stored()) == recipe
-    assert load_recipe(recipe.stored()).team().identity() == recipe.team().identity()
+    assert load_recipe(recipe.stored()).team().section() == recipe.team().section()
 
 
 @pytest.mark.parametrize(
@@ -64,3 +66,35 @@ def test_broken_toml_names_its_line(tmp_path):
     (tmp_path / "r.toml").write_text("seed = 1\nrounds = \n")
     with pytest.raises(InputError, match="line 2"):
         load_recipe(tmp_path / "r.toml")
+
+
+def test_the_papers_method_gives_way_to_what_is_set_beside_it():
+    assert load_recipe("paper-qwen").grpo.reward == "paper"
+    recipe = load_recipe("paper-qwen", ["grpo.reward=verdict", "sft.ladder.verdict=1"])
+    assert (recipe.grpo.reward, recipe.sft.ladder.full, recipe.sft.ladder.verdict) == ("verdict", 1, 1)
+    assert load_recipe(recipe.stored()) == recipe
+    switched = load_recipe(load_recipe("small").stored(), ["method=paper"])
+    assert (switched.grpo.reward, switched.sft.ladder.sums) == ("paper", 0)
+
+
+def test_a_team_is_varied_through_validation():
+    team = load_recipe().team()
+    with pytest.raises(ValidationError):
+        team.varied(rounds=0)
+    with pytest.raises(InputError, match="at least 2"):
+        team.varied(agents=team.agents[:1], protocol="sides")
+    assert team.varied(protocol="adaptive").protocol.__name__ == "adaptive"
+
+
+def test_an_endless_task_function_with_a_limit_can_be_planned(tmp_path, capsys):
+    (tmp_path / "endless_sums.py").write_text(
+        "from itertools import count\n"
+        "def rows():\n"
+        "    return ({'question': f'What is {n}+1?', 'answer': n + 1} for n in count())\n"
+    )
+    (tmp_path / "r.toml").write_text(
+        'task = { source = "endless_sums:rows", limit = 7 }\n'
+        'eval = { limit = 3, tasks = ["endless_sums:rows"] }\n'
+    )
+    assert main(["run", str(tmp_path / "r.toml"), "--out", str(tmp_path / "run"), "--dry-run"]) == 0
+    assert "debate: 7 debates" in capsys.readouterr().out

@@ -125,7 +125,7 @@ async def test_a_backlog_adds_a_replica_and_fails_no_request(tmp_path):
         async with server.client() as client, asyncio.timeout(180):
 
             def replicas():
-                return sum(map(_is_replica, server.family()))
+                return len(list(filter(_is_replica, server.family())))
 
             async def load():
                 texts = set()

@@ -1,12 +1,14 @@
 import json
+from collections import Counter
 
 import pytest
 
 from moot.agents.debate.transcript import render
+from moot.agents.tasks.twins import ProblemSet
 from moot.cluster.cli.app import main
 from moot.runtime.store.exports import debates_of
 from moot.trainers.config import SftSettings
-from moot.trainers.sft.examples import choose_debates, final_examples, ladder_examples
+from moot.trainers.sft.examples import final_examples, ladder_examples, usable_debates
 
 
 def text(rounds, consensus):
@@ -65,7 +67,7 @@ def imported(tmp_path):
 def test_the_authors_three_shapes_can_be_trained_on(imported, content, expected):
     traces = list(debates_of(imported(content)))
     assert [(t.answer, t.correct, len(t.rounds), t.sample) for t in traces] == expected
-    debates, _ = choose_debates(traces, SftSettings(), set())
+    debates = list(usable_debates(traces, SftSettings(), ProblemSet(), Counter()))
     not_known_wrong = [answer for answer, right, *_ in expected if answer and right is not False]
     assert len(ladder_examples(debates, SftSettings(), 0)) == len(not_known_wrong)
 

@@ -42,7 +42,9 @@ async def test_steered_logprobs_equal_those_of_a_plain_hook(engine, path):
     assert logprobs.max(-1).values.tolist() == pytest.approx([token.logprob for token in tokens], abs=1e-3)
 
 
-async def test_a_bfloat16_model_stays_so(path):
+async def test_a_bfloat16_model_stays_so(path, monkeypatch):
+    # A processor without bfloat16 gets float32, and here emulates it instead.
+    monkeypatch.setattr("moot.runtime.engines.transformers.engine.has_bfloat16", lambda gpu: True)
     engine, seen = await open_engine(ModelSettings(name=path, dtype="bfloat16"), steerable=True), set()
     engine.model.model.layers[2].register_forward_pre_hook(lambda _, inputs: seen.add(inputs[0].dtype))
     assert await engine.generate(greedy(steering(2))) != await engine.generate(greedy())

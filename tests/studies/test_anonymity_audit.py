@@ -17,7 +17,7 @@ from support.styles import HABITS, styled, words, write_replies
 async def run(path, script, questions=range(30), recipe=None, changes=None, **debate):
     team = mixed_team(recipe, changes, **debate)
     problems = [Problem(str(n), f"Question {n}?", kind="number") for n in questions]
-    return save_run(path, [(await hold(team, script, p))[0] for p in problems], team.identity())
+    return save_run(path, [(await hold(team, script, p))[0] for p in problems], team.section())
 
 
 def test_masking_is_enough_where_only_names_leak(tmp_path):

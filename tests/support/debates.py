@@ -50,7 +50,7 @@ async def play_team(team, script, problem, sample, name_of):
     prompts = {}
     engines = {seat.model.key: Scripted(name_of(seat), script, prompts) for seat in team.speakers}
     trace = await team.play(problem, engines, sample)
-    return (await team.score(trace, engines) if team.settings.score else trace), prompts
+    return (await team.score(trace, engines) if team.scored else trace), prompts
 
 
 def moot(*arguments, **options):

@@ -1,6 +1,7 @@
 """A stand-in for the hub: made-up rows under each public task's real columns."""
 
 from moot.agents.tasks import hub as task_hub
+from moot.agents.tasks.public import PUBLIC
 
 _CHOICES = ["ice", "steam"]
 ROWS = {
@@ -33,7 +34,7 @@ ROWS = {
         "answerKey": "2",
     },
     "lukaemon/bbh": lambda n: {"input": f"Last {n}?\nOptions:\n(A) ice\n(B) steam", "target": "(B)"},
-    task_hub.PUBLIC["realfp"].path: lambda n: {
+    PUBLIC["realfp"].path: lambda n: {
         "question": f"How far {n}?",
         "program": "PROGRAM:=",
         "answer": "22 km",

@@ -7,15 +7,23 @@ from pydantic import ValidationError
 
 from moot.agents.errors import InputError
 from moot.agents.problem import Problem
-from moot.trainers.config import Ladder, SftSettings
+from moot.agents.tasks.twins import ProblemSet
+from moot.trainers.config import GrpoSettings, Ladder, SftSettings
 from moot.trainers.distributed.schedule import training_order
 from moot.trainers.grpo.problems import choose_problems
-from moot.trainers.sft.examples import choose_debates, ladder_examples
+from moot.trainers.sft.examples import ladder_examples, usable_debates
+
+THREE_PROBLEMS = GrpoSettings(steps=3, problems_per_step=1)
+
+
+def choose_debates(traces, settings, held_out):
+    left_out = Counter()
+    return list(usable_debates(traces, settings, held_out, left_out)), left_out
 
 
 def test_held_out_and_undecided_debates_are_left_out_and_counted(debate):
     traces = [debate(0), debate(1), debate(2, answer=None), debate(3, answer="2")]
-    held_out = {Problem("another id", "  PICK   1").key}
+    held_out = ProblemSet.of([Problem("another id", "  PICK   1")])
     assert choose_debates(traces, SftSettings(keep="majority"), held_out) == (
         [traces[0], traces[3]],
         {"held_out": 1, "no_verdict": 1},
@@ -26,7 +34,7 @@ def test_held_out_and_undecided_debates_are_left_out_and_counted(debate):
 
 def test_no_usable_debate_is_bad_input(debate):
     with pytest.raises(InputError, match="1 no verdict"):
-        choose_debates([debate(answer=None)], SftSettings(), set())
+        choose_debates([debate(answer=None)], SftSettings(), ProblemSet())
 
 
 def test_rungs_follow_the_ladder_whatever_order_debates_finished_in(debate):
@@ -50,14 +58,14 @@ def test_a_ladder_needs_a_rung():
 
 def test_grpo_takes_what_it_needs_from_an_endless_source(debate):
     endless = (replace(debate(n).problem, gold=None if n == 1 else "1") for n in count())
-    chosen, left_out = choose_problems(endless, 3, held_out={debate(0).problem.key})
+    chosen, left_out = choose_problems(endless, THREE_PROBLEMS, held_out=ProblemSet.of([debate(0).problem]))
     assert [problem.id for problem in chosen] == ["2", "3", "4"]
     assert left_out == {"held_out": 1, "no_gold_answer": 1}
 
 
 def test_an_endless_source_with_no_answers_is_bad_input():
     with pytest.raises(InputError, match="no gold answer"):
-        choose_problems(repeat(Problem("0", "Why?")), 3, set())
+        choose_problems(repeat(Problem("0", "Why?")), THREE_PROBLEMS, ProblemSet())
 
 
 def test_every_item_is_seen_before_any_is_repeated():

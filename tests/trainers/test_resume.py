@@ -13,7 +13,7 @@ from moot.agents.problem import Problem
 from moot.runtime.store.stage import StageFolder
 from moot.trainers.config import Lora, SftSettings, TrainSettings
 from moot.trainers.distributed.curves import read_curves
-from moot.trainers.distributed.launch import TrainingJob
+from moot.trainers.distributed.job import Stepped, TrainingJob
 from moot.trainers.sft.examples import Example
 
 
@@ -29,15 +29,15 @@ def losses(model, name, *runs, rank=4, dtype="float32"):
     taken = []
     for zero_stage, stop in runs:
 
-        def post(kind, row, stop=stop):
-            taken.extend([row["step"]] if kind == "step" else [])
+        def post(event, stop=stop):
+            taken.extend([event.measurements["step"]] if isinstance(event, Stepped) else [])
             if taken and taken[-1] == stop:
                 raise KeyboardInterrupt
 
         train = TrainSettings(zero_stage=zero_stage, micro_batch_size=2, dtype=dtype, checkpoint_seconds=0)
         with suppress(KeyboardInterrupt):
             fit(
-                Worker(TrainingJob("sft", model, stage, train, 4, 0, 0), False, post),
+                Worker(TrainingJob("sft", model, stage, train, 4, 0), False, post),
                 settings,
                 examples,
                 [CONSENSUS, END],

@@ -17,6 +17,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from moot.agents.debate.chat import user
 from moot.agents.errors import InputError
+from moot.agents.tasks.twins import ProblemSet
 from moot.cluster.recipe.loading import load_recipe
 from moot.runtime.store.stage import StageFolder
 from moot.trainers.config import GrpoLora, GrpoSettings, Ladder, Lora, SftSettings, TrainSettings
@@ -94,10 +95,10 @@ def base(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def sft(ray_cluster, tmp_path_factory, base, debate):
-    traces = [debate(n // 2, answer=str(n % 2 + 1)) for n in range(34)] + [debate(question="Long. " * 50)]
+    traces = [debate(n // 2, answer=str(n % 2 + 1)) for n in range(34)] + [debate(question="Long. " * 51)]
     stage = begun(tmp_path_factory.mktemp("sft"))
     train = TrainSettings(workers=2, zero_stage=3, micro_batch_size=8, restarts=0, report_to=("tensorboard",))
-    held_out = {debate(16).problem.key}
+    held_out = ProblemSet.of([debate(16).problem])
     return stage, train_sft(traces, os.path.relpath(base), SFT, train, stage, held_out, seed=0)
 
 
@@ -115,7 +116,9 @@ def grpo(sft, tmp_path_factory, debate):
 
     with Server(judge) as server, ThreadPoolExecutor() as pool:
         judges = load_recipe({"model": {"name": "m", "url": server.url}, "judges": {"judge": {}}}).team()
-        run = pool.submit(train_grpo, problems, f"{sft[0]}/model", GRPO, train, stage, set(), 0, judges)
+        run = pool.submit(
+            train_grpo, problems, f"{sft[0]}/model", GRPO, train, stage, ProblemSet(), 0, judges
+        )
         until(lambda: run.done() or len(read_curves(stage)) >= 3, 300, every=0.05)
         assert not run.done(), run.result()
         workers = training_workers()
@@ -202,7 +205,9 @@ def test_a_workers_refusal_is_bad_input_and_frees_the_cluster(ray_cluster, tmp_p
     import ray
 
     with pytest.raises(InputError, match="run `moot sft` on it first"):
-        train_grpo([debate().problem], base, GrpoSettings(), TrainSettings(), begun(tmp_path), set(), seed=0)
+        train_grpo(
+            [debate().problem], base, GrpoSettings(), TrainSettings(), begun(tmp_path), ProblemSet(), seed=0
+        )
     until(lambda: not training_workers(), 30)
     until(lambda: ray.available_resources().get("CPU") == ray.cluster_resources()["CPU"], 30)
     assert capfd.readouterr().out == ""
@@ -212,4 +217,4 @@ def test_a_workers_refusal_is_bad_input_and_frees_the_cluster(ray_cluster, tmp_p
 def test_workers_that_cannot_be_used_are_bad_input(ray_cluster, tmp_path, base, debate, workers, message):
     settings, train = SftSettings(batch_size=4096), TrainSettings(workers=workers)
     with pytest.raises(InputError, match=message):
-        train_sft([debate()], base, settings, train, begun(tmp_path), set(), seed=0)
+        train_sft([debate()], base, settings, train, begun(tmp_path), ProblemSet(), seed=0)

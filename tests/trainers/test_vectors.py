@@ -5,6 +5,7 @@ import torch
 from moot.agents.debate.chat import user
 from moot.agents.debate.trace import Trace, Turn
 from moot.agents.errors import InputError
+from moot.agents.tasks.twins import ProblemSet
 from moot.runtime.engines.tokens import encode_chat
 from moot.runtime.engines.transformers.engine import load_model
 from moot.runtime.steering.files import load_vectors
@@ -88,8 +89,8 @@ def test_pairs_are_read_as_people_save_them(tmp_path):
     (path := tmp_path / "pairs.csv").write_text(
         "My pairs\n\nQuestion;POSITIVE;Negative\nHi?;Yes.;Well, yes.\n"
     )
-    (pair,) = pair_contrasts(str(path), 9)
+    (pair,) = pair_contrasts(str(path), 9, ProblemSet())
     assert (pair.plain, pair.toward.reply, pair.away[0].reply) == ([user("Hi?")], "Yes.", "Well, yes.")
     path.write_text("question,positive,negative\nHi?,Yes.,\n")
     with pytest.raises(InputError, match=r"2: the column 'negative' is empty"):
-        pair_contrasts(str(path), 9)
+        pair_contrasts(str(path), 9, ProblemSet())

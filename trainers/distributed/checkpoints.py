@@ -18,15 +18,15 @@ from ...runtime.store.folder import Folder
 class Checkpoint:
     step: int
     """The steps that are done."""
-    data: int
-    """A digest of the training data. Over other data, the step would mean nothing."""
     sharding: str
     """How the optimizer was split. Its state fits only the same split."""
 
     @classmethod
-    def latest(cls, stage: Folder, data: int) -> "Checkpoint | None":
-        found = cls(**stage.read_json("checkpoint.json")) if stage.exists("checkpoint.json") else None
-        return found if found and found.data == data else None
+    def latest(cls, stage: Folder) -> "Checkpoint | None":
+        if not stage.exists("checkpoint.json"):
+            return None
+        saved = stage.read_json("checkpoint.json")
+        return cls(saved["step"], saved["sharding"])
 
     def write_weights(self, stage: Folder, weights: dict[str, torch.Tensor]) -> None:
         stage.write(self._file("weights"), save(weights))

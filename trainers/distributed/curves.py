@@ -7,23 +7,23 @@ from typing import Any
 
 from ...runtime.store.folder import Folder
 
-Row = dict[str, Any]
+Measurements = dict[str, Any]
+"""One step's. The names depend on the method, and on the user's own rewards."""
 
 
-def read_curves(stage: Folder) -> list[Row]:
+def read_curves(stage: Folder) -> list[Measurements]:
     lines = stage.read("curves.jsonl").splitlines() if stage.exists("curves.jsonl") else []
     return [json.loads(line) for line in lines]
 
 
-def write_curves(stage: Folder, rows: list[Row]) -> None:
+def write_curves(stage: Folder, rows: list[Measurements]) -> None:
     stage.write("curves.jsonl", "".join(json.dumps(row) + "\n" for row in rows).encode())
 
 
-def first_and_last(rows: list[Row], *names: str) -> dict[str, float | None]:
-    """Each curve's mean over the first and the last fifth of training, since one step is mostly noise."""
+def first_and_last(rows: list[Measurements], name: str) -> tuple[float | None, float | None]:
+    """A curve's mean over the first and the last fifth of training, since one step is mostly noise."""
     fifth = max(1, len(rows) // 5)
-    ends = {"first": rows[:fifth], "last": rows[-fifth:]}
-    return {f"{end}_{name}": known_mean(row[name] for row in ends[end]) for name in names for end in ends}
+    return known_mean(row[name] for row in rows[:fifth]), known_mean(row[name] for row in rows[-fifth:])
 
 
 def known_mean(values: Iterable[float | None]) -> float | None:

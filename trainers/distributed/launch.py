@@ -4,41 +4,28 @@ import sys
 import tempfile
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing, redirect_stdout
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ...agents.errors import InputError, MootError
+from ...runtime.hosting.hardware import Hardware
 from ...runtime.progress import Progress, console
-from ...runtime.ray_session import cluster_can_grow, cluster_has_gpu
-from ...runtime.store.folder import Folder
 from ..config import TrainSettings
-from .curves import Row
+from .curves import Measurements
+from .job import Failed, Finished, Placed, Started, Stepped, TrainingEvent, TrainingJob
 from .trackers import trackers
 
 _MOST_THREADS = 16
 _POLL_SECONDS = 0.5
 
 
-@dataclass(frozen=True)
-class TrainingJob:
-    """What every worker is told."""
-
-    name: str
-    model: str
-    stage: Folder
-    train: TrainSettings
-    batch_size: int
-    """Sequences in one step, over all workers."""
-    seed: int
-    data: int
-    """A digest of the training data."""
-    seq2seq: bool = False
-
-
 def run_job(
-    job: TrainingJob, loop: Callable[..., Row], arguments: tuple[Any, ...], describe: Callable[[Row], str]
-) -> Row:
+    job: TrainingJob,
+    loop: Callable[..., Any],
+    arguments: tuple[Any, ...],
+    describe: Callable[[Measurements], str],
+) -> Any:
     """Call `loop(worker, *arguments)` on every worker, and return what it returns on the first.
 
     `describe` sees each step's measurements and returns the note for the progress bar.
@@ -50,18 +37,18 @@ def run_job(
     if Path(job.model).is_dir():  # Workers run in another directory.
         job = replace(job, model=str(Path(job.model).resolve()))
     # Ray prints its notice of a lost worker on standard output, which is for results.
-    with redirect_stdout(sys.stderr), closing(_run(job, loop, arguments, resources, threads)) as messages:
-        return _follow(job, messages, describe)
+    with redirect_stdout(sys.stderr), closing(_run(job, loop, arguments, resources, threads)) as events:
+        return _follow(job, events, describe)
 
 
 def _run(
     job: TrainingJob,
-    loop: Callable[..., Row],
+    loop: Callable[..., Any],
     arguments: tuple[Any, ...],
     resources: dict[str, float],
     threads: int,
-) -> Generator[tuple[str, Any], None, None]:
-    """What the workers post: `started`, a `step` for each, then `finished`. Closing it ends the job."""
+) -> Generator[TrainingEvent, None, None]:
+    """What the workers post. Closing it ends the job."""
     import ray
     from ray.exceptions import RayActorError
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -78,14 +65,13 @@ def _run(
             fitting = supervisor.fit.remote(job, loop, [ray.put(arguments)], resources, threads, scratch)
             while not ended:
                 ended = bool(ray.wait([fitting], timeout=_POLL_SECONDS)[0])
-                messages: Any = ray.get(supervisor.collect.remote())
-                for kind, content in messages:
-                    if kind == "failed":
-                        raise content
-                    if kind == "placed":
-                        placement = content
-                    else:
-                        yield kind, content
+                events: Any = ray.get(supervisor.collect.remote())
+                for event in events:
+                    if isinstance(event, Failed):
+                        raise event.error
+                    if isinstance(event, Placed):
+                        placement = event.placement_group
+                    yield event
             ray.get(fitting)
         except RayActorError:
             raise MootError(f"Ray lost the {job.name} job: run the command again to resume it.") from None
@@ -96,31 +82,33 @@ def _run(
                 ray.util.remove_placement_group(placement)
 
 
-def _follow(job: TrainingJob, messages: Iterator[tuple[str, Any]], describe: Callable[[Row], str]) -> Row:
-    result: Row = {}
+def _follow(
+    job: TrainingJob, events: Iterator[TrainingEvent], describe: Callable[[Measurements], str]
+) -> Any:
+    result = progress = None
     with trackers(job.stage, job.train.report_to) as track, ExitStack() as bar:
-        progress = None
-        for kind, content in messages:
-            if kind == "started":  # Again after a restart, and for each model of a job that trains several.
-                bar.close()
-                progress = bar.enter_context(Progress(*content, unit="steps"))
-            elif kind == "step" and progress:
-                track(content)
-                progress.update(content["step"], describe(content))
-            elif kind == "finished":
-                result = content
+        for event in events:
+            match event:
+                case Started(name, steps, done):
+                    bar.close()
+                    progress = bar.enter_context(Progress(name, steps, done, unit="steps"))
+                case Stepped(measurements) if progress:
+                    track(measurements)
+                    progress.update(measurements["step"], describe(measurements))
+                case Finished():
+                    result = event.result
     return result
 
 
 def _share_of_cluster(workers: int) -> tuple[dict[str, float], int]:
     """One worker's Ray resources, and the threads that it may use."""
-    import ray
-
-    kind = "GPU" if cluster_has_gpu() else "CPU"
-    nodes = [int(node["Resources"].get(kind, 0)) for node in ray.nodes() if node["Alive"]]
+    hardware = Hardware.of_cluster()
+    kind, nodes = (
+        ("GPU", [int(hardware.gpus)]) if hardware.gpus else ("CPU", list(map(int, hardware.node_cpus)))
+    )
     if workers > sum(nodes):
         shortage = f"train.workers is {workers}, and Ray has {sum(nodes)} {kind}s"
-        if not cluster_can_grow():
+        if not hardware.can_grow:
             raise InputError(f"{shortage}: lower it, or run on a cluster.")
         console.print(f"{shortage}: waiting for more nodes.")
         return {kind: 1}, 1

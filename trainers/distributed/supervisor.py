@@ -13,27 +13,26 @@ import ray
 
 from ...agents.errors import MootError, last_line
 from ...runtime.shortages import shortage
-from .curves import Row
-from .launch import TrainingJob
+from .job import Failed, Finished, Placed, TrainingEvent, TrainingJob
 
 _LESS_MEMORY = "lower train.micro_batch_size, or use more GPUs with train.zero_stage = 3"
 
 
 class Supervisor:
     def __init__(self) -> None:
-        # The first worker adds a message a step, and the driver empties it twice a second.
-        self._messages = deque[tuple[str, Any]]()
+        # The first worker adds an event a step, and the driver empties it twice a second.
+        self._events = deque[TrainingEvent]()
 
-    def post(self, kind: str, content: Any) -> None:
-        self._messages.append((kind, content))
+    def post(self, event: TrainingEvent) -> None:
+        self._events.append(event)
 
-    def collect(self) -> list[tuple[str, Any]]:
-        return [self._messages.popleft() for _ in range(len(self._messages))]
+    def collect(self) -> list[TrainingEvent]:
+        return [self._events.popleft() for _ in range(len(self._events))]
 
     def fit(
         self,
         job: TrainingJob,
-        loop: Callable[..., Row],
+        loop: Callable[..., Any],
         arguments: list[Any],
         resources: dict[str, float],
         threads: int,
@@ -58,7 +57,7 @@ class Supervisor:
             job.stage.write("error.txt", str(error).encode())
             advice = f"see {job.stage}/error.txt, and run the command again to resume"
             failure = MootError(f"{job.name} failed ({reason:.200}): {advice}.")
-            self.post("failed", shortage(error, _LESS_MEMORY) or failure)
+            self.post(Failed(shortage(error, _LESS_MEMORY) or failure))
 
 
 def _trainer(
@@ -96,11 +95,11 @@ def _trainer(
     )
 
 
-def _work(job: TrainingJob, loop: Callable[..., Row], arguments: Any, use_gpu: bool, supervisor: Any) -> None:
-    def post(kind: str, content: Any) -> None:
-        ray.get(supervisor.post.remote(kind, content))
+def _work(job: TrainingJob, loop: Callable[..., Any], arguments: Any, use_gpu: bool, supervisor: Any) -> None:
+    def post(event: TrainingEvent) -> None:
+        ray.get(supervisor.post.remote(event))
 
-    post("placed", ray.util.get_current_placement_group())
+    post(Placed(ray.util.get_current_placement_group()))
 
     from .process_group import process_group
     from .worker import Worker
@@ -109,10 +108,10 @@ def _work(job: TrainingJob, loop: Callable[..., Row], arguments: Any, use_gpu: b
     try:
         with process_group(use_gpu):
             worker = Worker(job, use_gpu, post)
-            worker.announce("finished", loop(worker, *ray.get(arguments)))
+            worker.announce(Finished(loop(worker, *ray.get(arguments))))
     except MootError as error:
-        post("failed", error)
+        post(Failed(error))
     except Exception as error:
         if not (lack := shortage(error, _LESS_MEMORY)):
             raise
-        post("failed", lack)
+        post(Failed(lack))

@@ -8,17 +8,17 @@ from importlib import import_module
 from ...agents.digest import digest
 from ...agents.errors import InputError
 from ...runtime.store.folder import Folder
-from .curves import Row
+from .curves import Measurements
 
 Log = Callable[[dict[str, float], int], None]
 
 
 @contextmanager
-def trackers(stage: Folder, names: Collection[str]) -> Iterator[Callable[[Row], None]]:
+def trackers(stage: Folder, names: Collection[str]) -> Iterator[Callable[[Measurements], None]]:
     with ExitStack() as stack:
         logs = [stack.enter_context(_TRACKERS[name](stage)) for name in dict.fromkeys(names)]
 
-        def track(row: Row) -> None:
+        def track(row: Measurements) -> None:
             numbers = {k: float(v) for k, v in row.items() if k != "step" and isinstance(v, int | float)}
             for log in logs:
                 log(numbers, row["step"])

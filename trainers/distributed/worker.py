@@ -19,14 +19,15 @@ from transformers import PrinterCallback, TrainerCallback, set_seed
 from transformers.integrations.deepspeed import unset_hf_deepspeed_config
 
 from ...agents.digest import digest
-from ...agents.errors import InputError
+from ...agents.errors import DeadEnd, InputError
 from ...runtime.engines.bfloat16 import has_bfloat16
 from ...runtime.engines.model_files import local_model, require_memory
+from ...runtime.private_apis import skip_deepspeed_shared_memory
 from ..config import Lora
 from ..model.student import Student
 from .checkpoints import Checkpoint
-from .curves import Row, read_curves, write_curves
-from .launch import TrainingJob
+from .curves import Measurements, read_curves, write_curves
+from .job import Started, Stepped, TrainingEvent, TrainingJob
 
 
 @dataclass(frozen=True)
@@ -38,12 +39,12 @@ class TrainingLoop:
     """Makes a TRL trainer over the steps that remain, from the arguments that every method shares."""
     before_step: Callable[[Any, int], None]
     """Applies the schedules to the trainer, for a step counted from 0."""
-    measure: Callable[[dict[str, float], int], Row]
+    measure: Callable[[dict[str, float], int], Measurements]
     """Turns TRL's log of that step into a row of the curves."""
 
 
 class Worker:
-    def __init__(self, job: TrainingJob, use_gpu: bool, post: Callable[[str, Any], None]) -> None:
+    def __init__(self, job: TrainingJob, use_gpu: bool, post: Callable[[TrainingEvent], None]) -> None:
         if not job.stage.exists():
             raise InputError(
                 f"A training worker's node cannot see {job.stage}: put --out on a shared disk or on S3."
@@ -52,20 +53,19 @@ class Worker:
         self.rank = dist.get_rank()
         self.sharding = f"ZeRO-{job.train.zero_stage} over {job.train.workers}"
         self.bf16 = job.train.dtype == "auto" and has_bfloat16(use_gpu)
-        self.resumed = Checkpoint.latest(job.stage, job.data)
+        self.resumed = Checkpoint.latest(job.stage)
         self.start = self.resumed.step if self.resumed else 0
         self.curves = read_curves(job.stage)[: self.start]
-        # Otherwise DeepSpeed compiles a shared-memory kernel on a CPU, which needs a compiler and one node.
-        deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+        skip_deepspeed_shared_memory()
 
     def for_part(self, name: str) -> "Worker":
         """The worker for one of several models that a job trains, each in a subfolder of its stage."""
         job = replace(self.job, name=f"{self.job.name} {name}", stage=self.job.stage / name)
         return Worker(job, self.use_gpu, self._post)
 
-    def announce(self, kind: str, content: Any) -> None:
+    def announce(self, event: TrainingEvent) -> None:
         if self.rank == 0:
-            self._post(kind, content)
+            self._post(event)
 
     def load(self, lora: Lora, tags: Sequence[str] = ()) -> Student:
         """The model as it was before the first step."""
@@ -77,17 +77,17 @@ class Worker:
             require_memory(local_model(self.job.model), dtype.itemsize)
         return Student.load(self.job.model, lora, tags, dtype, self.job.seq2seq)
 
-    def train(self, student: Student, plan: TrainingLoop) -> None:
+    def train(self, student: Student, loop: TrainingLoop) -> None:
         """Run the steps that remain. The last one is always saved."""
-        self.announce("started", (self.job.name, plan.steps, self.start))
-        if self.start >= plan.steps:
+        self.announce(Started(self.job.name, loop.steps, self.start))
+        if self.start >= loop.steps:
             return
         with tempfile.TemporaryDirectory(prefix="moot-trl-") as scratch:
-            trainer = plan.make_trainer(self._arguments(plan.steps - self.start, scratch))
+            trainer = loop.make_trainer(self._arguments(loop.steps - self.start, scratch))
             # Only now, or GRPO would take the restored adapter for the reference of its KL penalty.
             self._restore(student)
             trainer.remove_callback(PrinterCallback)
-            trainer.add_callback(_Steps(self, student, trainer, plan))
+            trainer.add_callback(_Steps(self, student, trainer, loop))
             trainer.train()
 
     def save_model(self, lora: Lora, tags: Sequence[str] = (), **config: Any) -> None:
@@ -102,7 +102,7 @@ class Worker:
                 (self.job.stage / "model").upload(folder)
 
     def _restore(self, student: Student) -> None:
-        if checkpoint := Checkpoint.latest(self.job.stage, self.job.data):
+        if checkpoint := Checkpoint.latest(self.job.stage):
             student.restore(checkpoint.read_weights(self.job.stage))
 
     def _arguments(self, steps: int, scratch: str) -> dict[str, Any]:
@@ -113,7 +113,7 @@ class Worker:
         # The default bucket of 500 million numbers is far more than an adapter needs.
         zero: dict[str, Any] = {"stage": train.zero_stage, "reduce_bucket_size": 20_000_000}
         if train.offload and self.use_gpu:
-            parts = ["offload_optimizer", *["offload_param"] * (train.zero_stage == 3)]
+            parts = ["offload_optimizer", "offload_param"] if train.zero_stage == 3 else ["offload_optimizer"]
             zero |= {part: {"device": "cpu", "pin_memory": True} for part in parts}
         return {
             "output_dir": scratch,
@@ -144,8 +144,8 @@ class Worker:
 class _Steps(TrainerCallback):
     """Ties TRL's steps, which count from where it resumed, to the whole run's."""
 
-    def __init__(self, worker: Worker, student: Student, trainer: Any, plan: TrainingLoop) -> None:
-        self.worker, self.student, self.trainer, self.plan = worker, student, trainer, plan
+    def __init__(self, worker: Worker, student: Student, trainer: Any, loop: TrainingLoop) -> None:
+        self.worker, self.student, self.trainer, self.loop = worker, student, trainer, loop
         self.job = worker.job
         self._saved_at = self._began_at = time.monotonic()
 
@@ -162,37 +162,37 @@ class _Steps(TrainerCallback):
         step = self.worker.start + state.global_step
         self._began_at = time.monotonic()
         set_seed(digest(self.job.seed, step, self.worker.rank) % 2**32)
-        self.plan.before_step(self.trainer, step)
+        self.loop.before_step(self.trainer, step)
 
     def on_log(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         logs, done = kwargs["logs"], self.worker.start + state.global_step
         if "loss" not in logs:  # TRL's closing summary.
             return
         if not math.isfinite(logs["loss"]):
-            raise InputError(
+            raise DeadEnd(
                 f"The loss of {self.job.name} became {logs['loss']} at step {done}: lower its learning_rate."
             )
         row = {
             "step": done,
-            **self.plan.measure(logs, done - 1),
+            **self.loop.measure(logs, done - 1),
             "seconds": time.monotonic() - self._began_at,
         }
         self.worker.curves.append(row)
         # The workers' clocks differ, and either all of them save or none.
         due = [
-            done == self.plan.steps or time.monotonic() - self._saved_at >= self.job.train.checkpoint_seconds
+            done == self.loop.steps or time.monotonic() - self._saved_at >= self.job.train.checkpoint_seconds
         ]
         dist.broadcast_object_list(due)
         if due[0]:
-            self._save(Checkpoint(done, self.job.data, self.worker.sharding))
-        self.worker.announce("step", row)
+            self._save(Checkpoint(done, self.worker.sharding))
+        self.worker.announce(Stepped(row))
 
     def _save(self, checkpoint: Checkpoint) -> None:
         stage, rank = self.job.stage, self.worker.rank
         # Every worker takes part in each gather, and only the first keeps the result.
         gathered = ((name, _whole(weight)) for name, weight in self.student.trainable.items())
         weights = {name: weight for name, weight in gathered if rank == 0}
-        if checkpoint.step < self.plan.steps:
+        if checkpoint.step < self.loop.steps:
             checkpoint.write_optimizer(stage, rank, self.optimizer)
         dist.barrier()
         if rank == 0:

@@ -15,7 +15,7 @@ from ...agents.problem import Problem
 from ...runtime.engines.tokens import encode_chat
 from ...runtime.engines.transformers.batching import takes_attention
 from ..config import GrpoSettings
-from ..distributed.curves import Row, known_mean
+from ..distributed.curves import Measurements, known_mean
 from ..distributed.schedule import training_order
 from ..distributed.worker import TrainingLoop, Worker
 from ..model.student import Student
@@ -42,7 +42,7 @@ class SparingTrainer(GRPOTrainer):
         return super().compute_loss(model, kept, *args, **kwargs)
 
 
-def fit(worker: Worker, settings: GrpoSettings, problems: list[Problem], rewards: Rewards) -> Row:
+def fit(worker: Worker, settings: GrpoSettings, problems: list[Problem], rewards: Rewards) -> None:
     student = worker.load(settings.lora)
     tokenizer = student.tokenizer
     context = _check(student, worker.job.model, settings, problems)
@@ -107,7 +107,7 @@ def fit(worker: Worker, settings: GrpoSettings, problems: list[Problem], rewards
         else:
             trainer.generation_config.max_new_tokens = token_limit(settings, step)
 
-    def measure(logs: dict[str, float], step: int) -> Row:
+    def measure(logs: dict[str, float], step: int) -> Measurements:
         shares: list[Any] = [None] * dist.get_world_size()
         dist.all_gather_object(shares, scored)
         everyone: list[Scored] = [each for share in shares for each in share]
@@ -116,7 +116,7 @@ def fit(worker: Worker, settings: GrpoSettings, problems: list[Problem], rewards
             "loss": logs["loss"],
             "reward": known_mean(each.total for each in everyone),
             **{name: known_mean(each.parts[name] for each in everyone) for name in group[0].parts},
-            "missing": sum(each.total is None for each in everyone) / len(everyone),
+            "missing": [each.total for each in everyone].count(None) / len(everyone),
             "length": logs["completions/mean_length"],
             "cut_short": logs["completions/clipped_ratio"],
             "flat_groups": logs["frac_reward_zero_std"],
@@ -130,7 +130,6 @@ def fit(worker: Worker, settings: GrpoSettings, problems: list[Problem], rewards
 
     worker.train(student, TrainingLoop(settings.steps, make_trainer, before_step, measure))
     worker.save_model(settings.lora)
-    return {}
 
 
 def _check(student: Student, name: str, settings: GrpoSettings, problems: list[Problem]) -> int:

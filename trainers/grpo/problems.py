@@ -1,24 +1,28 @@
 """Choosing the problems that GRPO trains on."""
 
 from collections import Counter
-from collections.abc import Container, Iterable
+from collections.abc import Iterable
 
 from ...agents.errors import InputError
 from ...agents.problem import Problem
+from ...agents.tasks.twins import ProblemSet
+from ..config import GrpoSettings
 from ..left_out import reasons
+from .rewards import needs_gold
 
 # An endless source of unusable problems would otherwise be read for ever.
 _MOST_SKIPPED_IN_A_ROW = 100_000
 
 
 def choose_problems(
-    problems: Iterable[Problem], wanted: int, held_out: Container[int], needs_gold: bool = True
+    problems: Iterable[Problem], settings: GrpoSettings, held_out: ProblemSet
 ) -> tuple[list[Problem], Counter[str]]:
-    """The first `wanted` problems that can be rewarded, and how many were left out for each reason."""
+    """As many rewardable problems as the steps take, and how many were left out for each reason."""
+    wanted, gold_only = settings.steps * settings.problems_per_step, needs_gold(settings)
     kept, left_out, skipped = [], Counter[str](), 0
     for problem in problems:
-        if problem.key in held_out or (needs_gold and (problem.gold is None or problem.kind == "open")):
-            left_out["held_out" if problem.key in held_out else "no_gold_answer"] += 1
+        if problem in held_out or (gold_only and (problem.gold is None or problem.kind == "open")):
+            left_out["held_out" if problem in held_out else "no_gold_answer"] += 1
             skipped += 1
         else:
             kept.append(problem)

@@ -9,9 +9,9 @@ from typing import Any
 import torch
 
 from ...runtime.engines.interface import Request
-from ...runtime.engines.transformers.batching import ATTENTION, Batch, sample
-from ...runtime.engines.transformers.batching import Sequence as Rollout
+from ...runtime.engines.transformers.batching import ATTENTION, Batch, Generation, sample
 from ...runtime.engines.transformers.packed_linear import packed_copies
+from ...runtime.private_apis import attention_of
 
 
 def roll_out(
@@ -20,12 +20,12 @@ def roll_out(
     """A completion for each prompt, up to one of `ends` or `limit` tokens. Torch's seed decides the draws."""
     seeds = torch.randint(2**62, (len(prompts),)).tolist()
     rollouts = [
-        Rollout(Request(temperature=temperature, seed=seed), list(prompt), len(prompt) + limit)
+        Generation(Request(temperature=temperature, seed=seed), list(prompt), len(prompt) + limit)
         for prompt, seed in zip(prompts, seeds, strict=True)
     ]
     batch = Batch(model, len(rollouts))
     batch.waiting.extend(rollouts)
-    attention = model.config._attn_implementation
+    attention = attention_of(model)
     model.eval().set_attn_implementation(ATTENTION)
     with packed_copies(model, len(rollouts)):
         while batch.waiting or batch.running:

@@ -1,22 +1,36 @@
 """GRPO under a tightening token limit: the second half of internalization."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Iterable
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, TypedDict
 
-from ...agents.digest import digest
-from ...agents.errors import InputError, MootError
+from ...agents.errors import DeadEnd, InputError
 from ...agents.problem import Problem
+from ...agents.tasks.twins import ProblemSet
+from ...runtime.hosting.hardware import Hardware
 from ...runtime.progress import console
 from ...runtime.store.folder import Folder
 from ...runtime.teams.spec import TeamSpec
 from ..config import GrpoSettings, TrainSettings
-from ..distributed.curves import Row, first_and_last, read_curves
-from ..distributed.launch import TrainingJob, require_even_split, run_job
+from ..distributed.curves import Measurements, first_and_last, read_curves
+from ..distributed.job import TrainingJob
+from ..distributed.launch import require_even_split, run_job
 from .problems import choose_problems
-from .rewards import NO_JUDGE, Rewards, needs_gold, needs_judges
+from .rewards import NO_JUDGE, Rewards, needs_judges
 
 _FLAT_STEPS_BEFORE_WARNING = 5
+
+
+class GrpoSummary(TypedDict):
+    problems: int
+    left_out: dict[str, int]
+    steps: int
+    first_well_formed: float | None
+    last_well_formed: float | None
+    first_right: float | None
+    last_right: float | None
+    first_length: float | None
+    last_length: float | None
 
 
 def train_grpo(
@@ -25,44 +39,48 @@ def train_grpo(
     settings: GrpoSettings,
     train: TrainSettings,
     stage: Folder,
-    held_out: Container[int],
+    held_out: ProblemSet,
     seed: int,
     judges: TeamSpec | None = None,
-) -> dict[str, Any]:
+) -> GrpoSummary:
     """Reward an SFT `model` for right verdicts, save it to `stage / "model"`, and return a summary.
 
-    `problems` may be endless, and is repeated if it is short. A problem whose key is in `held_out` is left
+    `problems` may be endless, and is repeated if it is short. A problem that is in `held_out` is left
     out. The `judge` reward asks the judges of the team `judges`. Call it inside a Ray session.
     """
     rollouts = settings.problems_per_step * settings.rollouts
     require_even_split(rollouts, "grpo.problems_per_step", train)
-    wanted = settings.steps * settings.problems_per_step
-    chosen, left_out = choose_problems(problems, wanted, held_out, needs_gold(settings))
-    job = TrainingJob(
-        "grpo", model, stage, train, rollouts, seed, digest([digest(problem) for problem in chosen])
-    )
+    chosen, left_out = choose_problems(problems, settings, held_out)
+    job = TrainingJob("grpo", model, stage, train, rollouts, seed)
     with ExitStack() as actors:
         judge = None
         if needs_judges(settings):
             if not (judges and judges.judges):
                 raise InputError(NO_JUDGE)
-            from ...runtime.hosting.judges import seated
+            from ...runtime.hosting.judges import judge_service
 
-            judge = actors.enter_context(seated(judges)).score
+            spare = Hardware.of_cluster().beside(train.workers)
+            judge = actors.enter_context(judge_service(judges, spare)).score
         run_job(job, _loop, (settings, chosen, Rewards.of(settings, judge)), _Commentary())
     curves = read_curves(stage)
-    return {
-        "problems": len(chosen),
-        "left_out": dict(left_out),
-        "steps": len(curves),
-        **first_and_last(curves, "well_formed", "right", "length"),
-    }
+    formed, right, length = (first_and_last(curves, name) for name in ("well_formed", "right", "length"))
+    return GrpoSummary(
+        problems=len(chosen),
+        left_out=dict(left_out),
+        steps=len(curves),
+        first_well_formed=formed[0],
+        last_well_formed=formed[1],
+        first_right=right[0],
+        last_right=right[1],
+        first_length=length[0],
+        last_length=length[1],
+    )
 
 
-def _loop(*arguments: Any) -> Row:
+def _loop(*arguments: Any) -> None:
     from .loop import fit
 
-    return fit(*arguments)
+    fit(*arguments)
 
 
 class _Commentary:
@@ -71,10 +89,10 @@ class _Commentary:
     def __init__(self) -> None:
         self.flat_steps = self.unrewarded_steps = 0
 
-    def __call__(self, row: Row) -> str:
+    def __call__(self, row: Measurements) -> str:
         self.unrewarded_steps = self.unrewarded_steps + 1 if row["missing"] == 1 else 0
         if self.unrewarded_steps == _FLAT_STEPS_BEFORE_WARNING:
-            raise MootError(
+            raise DeadEnd(
                 f"No rollout has had a reward for {self.unrewarded_steps} steps: check that the judge "
                 "answers in JSON, or that your function returns a number, and run again to resume."
             )

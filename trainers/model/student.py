@@ -10,7 +10,7 @@ from peft import LoraConfig, PeftModel, get_peft_model
 from transformers import AddedToken, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
 
 from ...agents.debate.transcript import END
-from ...agents.errors import InputError
+from ...agents.errors import InputError, first_line
 from ...runtime.engines.model_files import local_model
 from ..config import Lora
 from .tag_rows import TagRows
@@ -32,10 +32,9 @@ class Student:
             tokenizer: Any = AutoTokenizer.from_pretrained(folder)
             model: Any = loader.from_pretrained(folder, dtype=dtype, use_safetensors=True)
         except (OSError, ValueError) as error:
-            reason = str(error).partition("\n")[0].rstrip(".")
             kind = "an encoder-decoder" if seq2seq else "a causal language model"
             raise InputError(
-                f"Cannot train '{name}' ({reason}): choose {kind} that transformers loads."
+                f"Cannot train '{name}' ({first_line(error)}): choose {kind} that transformers loads."
             ) from None
         if not hasattr(model.config, "moot_base_model"):
             model.config.moot_base_model = name

@@ -2,16 +2,17 @@
 
 from bisect import bisect
 from collections import Counter
-from collections.abc import Container, Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import accumulate
-from typing import Literal
+from typing import Literal, TypedDict
 
 from ...agents.debate.trace import Trace
 from ...agents.debate.transcript import END, Rung, defuse, render, seats, tags, untagged
 from ...agents.digest import digest
 from ...agents.errors import InputError
 from ...agents.problem import Problem
+from ...agents.tasks.twins import ProblemSet, TwinRule, key_of
 from ..config import Ladder, SftSettings
 from ..left_out import reasons
 
@@ -25,35 +26,53 @@ class Example:
     text: str
 
 
-def choose_debates(
-    traces: Iterable[Trace], settings: SftSettings, held_out: Container[int]
-) -> tuple[list[Trace], Counter[str]]:
-    """The debates to learn from, and how many were left out for each reason."""
-    kept, left_out = [], Counter[str]()
+class ExampleCounts(TypedDict):
+    """What the workers find when they encode the examples."""
+
+    examples: int
+    rungs: dict[str, int]
+    tokens: int
+
+
+def _reason_to_leave_out(trace: Trace, settings: SftSettings, held_out: ProblemSet) -> str | None:
+    if trace.problem in held_out:
+        return "held_out"
+    if trace.answer is None:
+        return "no_verdict"
+    if settings.keep == "correct" and trace.correct is False:
+        return "not_correct"
+    if not trace.passes(settings.min_score):
+        return "not_scored" if trace.score is None else "low_score"
+    return None
+
+
+def usable_debates(
+    traces: Iterable[Trace], settings: SftSettings, held_out: ProblemSet, left_out: Counter[str]
+) -> Iterator[Trace]:
+    """Streams the debates to learn from, and counts the others in `left_out` by reason."""
+    any_kept = False
     for trace in traces:
-        if trace.problem.key in held_out:
-            left_out["held_out"] += 1
-        elif trace.answer is None:
-            left_out["no_verdict"] += 1
-        elif settings.keep == "correct" and trace.correct is False:
-            left_out["not_correct"] += 1
-        elif not trace.passes(settings.min_score):
-            left_out["not_scored" if trace.score is None else "low_score"] += 1
+        if reason := _reason_to_leave_out(trace, settings, held_out):
+            left_out[reason] += 1
         else:
-            kept.append(trace)
-    if not kept:
+            any_kept = True
+            yield trace
+    if not any_kept:
         raise InputError(
             f"SFT has no debate to learn from{reasons(left_out)}: "
             "debate more problems, or use a model that reaches more verdicts."
         )
-    return kept, left_out
 
 
-def split_validation(debates: list[Trace], share: float, seed: int) -> tuple[list[Trace], list[Trace]]:
+def split_validation(
+    debates: list[Trace], share: float, seed: int, twins: TwinRule = "normalized"
+) -> tuple[list[Trace], list[Trace]]:
     """The debates to train on and those to keep back, with no problem on both sides."""
-    keys = sorted({trace.problem.key for trace in debates}, key=lambda key: digest(seed, "validation", key))
-    back = set(keys[: min(int(share * len(keys)), _MOST_KEPT_BACK)])
-    return [t for t in debates if t.problem.key not in back], [t for t in debates if t.problem.key in back]
+    keys = sorted(
+        {key_of(t.problem, twins) for t in debates}, key=lambda key: digest(seed, "validation", key)
+    )
+    back = ProblemSet(frozenset(keys[: min(int(share * len(keys)), _MOST_KEPT_BACK)]), twins)
+    return [t for t in debates if t.problem not in back], [t for t in debates if t.problem in back]
 
 
 def debate_tags(debates: list[Trace]) -> list[str]:

@@ -17,13 +17,13 @@ from trl import SFTConfig, SFTTrainer
 from ...agents.errors import InputError
 from ...runtime.engines.tokens import encode_chat
 from ..config import SftSettings
-from ..distributed.curves import Row
+from ..distributed.curves import Measurements
 from ..distributed.schedule import training_order, warm_up_and_decay
 from ..distributed.worker import TrainingLoop, Worker
 from ..model.packing import attend_by_example, example_lengths
 from ..model.student import Student
 from ..model.template import encode_trace, prompt
-from .examples import Example
+from .examples import Example, ExampleCounts
 
 MASKED = -100
 
@@ -62,7 +62,9 @@ def _validation_loss(model: Any, rows: Dataset) -> float:
     model.eval()
     for index in range(dist.get_rank(), math.ceil(len(rows) / workers) * workers, workers):
         row = {name: torch.tensor([ids], device=device) for name, ids in rows[index % len(rows)].items()}
-        total += _summed_loss(model, **row) * (index < len(rows))
+        loss = _summed_loss(model, **row)
+        if index < len(rows):
+            total += loss
     model.train()
     dist.all_reduce(total)
     return float(total) / sum(len(labels) - labels.count(MASKED) for labels in rows["labels"])
@@ -74,7 +76,7 @@ def fit(
     examples: list[Example],
     tags: list[str],
     validation: Sequence[Example] = (),
-) -> Row:
+) -> ExampleCounts:
     student = worker.load(settings.lora, tags)
     attend_by_example(student.model)
     # A cut example would teach the model never to reach its verdict.
@@ -116,7 +118,7 @@ def fit(
         for group, peak in zip(optimizer.param_groups, peaks, strict=True):
             group["lr"] = peak * warm_up_and_decay(step, steps)
 
-    def measure(logs: dict[str, float], step: int) -> Row:
+    def measure(logs: dict[str, float], step: int) -> Measurements:
         row = {"loss": logs["loss"], "learning_rate": peaks[0] * warm_up_and_decay(step, steps)}
         epoch_ends = (step + 1) * settings.epochs // steps > step * settings.epochs // steps
         if kept_back and epoch_ends:
@@ -126,12 +128,7 @@ def fit(
     worker.train(student, TrainingLoop(steps, make_trainer, before_step, measure))
     worker.save_model(settings.lora, tags)
     lengths = pc.call_function("list_value_length", [rows.data["input_ids"]]).to_numpy()
-    return {
-        "examples": len(rows),
-        "rungs": dict(rungs),
-        "tokens": int(lengths[order].sum()),
-        "too_long": len(examples) - len(rows),
-    }
+    return ExampleCounts(examples=len(rows), rungs=dict(rungs), tokens=int(lengths[order].sum()))
 
 
 def _rows_that_fit(student: Student, examples: Sequence[Example], limit: int) -> tuple[Dataset, Counter]:

@@ -1,26 +1,39 @@
 """Supervised fine-tuning on debates: the first half of internalization."""
 
-from collections.abc import Container, Iterable
+from collections import Counter
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from ...agents.debate.trace import Trace
 from ...agents.debate.transcript import END
-from ...agents.digest import digest
+from ...agents.tasks.twins import ProblemSet
 from ...runtime.store.folder import Folder
 from ..config import SftSettings, TrainSettings
-from ..distributed.curves import Row, first_and_last, read_curves
-from ..distributed.launch import TrainingJob, require_even_split, run_job
+from ..distributed.curves import Measurements, first_and_last, read_curves
+from ..distributed.job import TrainingJob
+from ..distributed.launch import require_even_split, run_job
 from .examples import (
-    choose_debates,
+    ExampleCounts,
     debate_tags,
     final_examples,
     ladder_examples,
     split_validation,
     untagged_examples,
+    usable_debates,
 )
 
 SftVariant = Literal["sft", "final_only", "untagged"]
-_EXAMPLES = {"sft": ladder_examples, "final_only": final_examples, "untagged": untagged_examples}
+EXAMPLES = {"sft": ladder_examples, "final_only": final_examples, "untagged": untagged_examples}
+
+
+class SftSummary(ExampleCounts):
+    debates: int
+    validation_debates: int
+    left_out: dict[str, int]
+    steps: int
+    first_loss: float | None
+    last_loss: float | None
+    validation_loss: float | None
 
 
 def train_sft(
@@ -29,43 +42,43 @@ def train_sft(
     settings: SftSettings,
     train: TrainSettings,
     stage: Folder,
-    held_out: Container[int],
+    held_out: ProblemSet,
     seed: int,
-    form: SftVariant = "sft",
-) -> dict[str, Any]:
+    variant: SftVariant = "sft",
+) -> SftSummary:
     """Teach `model` to write debates, save it to `stage / "model"`, and return a summary.
 
-    Debates on a problem whose key is in `held_out` are left out. Call it inside a Ray session.
-    The other forms are baselines: each debate's final reply alone, and the debates without their tags.
+    Debates on a problem that is in `held_out` are left out. Call it inside a Ray session.
+    The other variants are baselines: each debate's final reply alone, and the debates without their tags.
     """
     require_even_split(settings.batch_size, "sft.batch_size", train)
-    debates, left_out = choose_debates(traces, settings, held_out)
-    write = _EXAMPLES[form]
-    training, kept_back = split_validation(debates, settings.validation, seed)
-    examples, validation = write(training, settings, seed), write(kept_back, settings, seed)
-    tags = debate_tags(debates) if form == "sft" else [END]
-    job = TrainingJob(
-        form, model, stage, train, settings.batch_size, seed, digest([digest(e) for e in examples])
-    )
-    summary = run_job(job, _loop, (settings, examples, tags, validation), _describe)
-    left_out["too_long"] = summary.pop("too_long")
+    left_out = Counter[str]()
+    debates = list(usable_debates(traces, settings, held_out, left_out))
+    training, kept_back = split_validation(debates, settings.validation, seed, held_out.rule)
+    examples, validation = (EXAMPLES[variant](part, settings, seed) for part in (training, kept_back))
+    tags = debate_tags(debates) if variant == "sft" else [END]
+    job = TrainingJob(variant, model, stage, train, settings.batch_size, seed)
+    counts: ExampleCounts = run_job(job, _loop, (settings, examples, tags, validation), _describe)
+    left_out["too_long"] = len(examples) - counts["examples"]
     curves = read_curves(stage)
-    return {
-        "debates": len(training),
-        "validation_debates": len(kept_back),
-        **summary,
-        "left_out": dict(+left_out),
-        "steps": len(curves),
-        **first_and_last(curves, "loss"),
-        "validation_loss": curves[-1].get("validation_loss"),
-    }
+    first_loss, last_loss = first_and_last(curves, "loss")
+    return SftSummary(
+        debates=len(training),
+        validation_debates=len(kept_back),
+        **counts,
+        left_out=dict(+left_out),
+        steps=len(curves),
+        first_loss=first_loss,
+        last_loss=last_loss,
+        validation_loss=curves[-1].get("validation_loss"),
+    )
 
 
-def _loop(*arguments: Any) -> Row:
+def _loop(*arguments: Any) -> ExampleCounts:
     from .loop import fit
 
     return fit(*arguments)
 
 
-def _describe(row: Row) -> str:
+def _describe(row: Measurements) -> str:
     return f"loss {row['loss']:.3f}"

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from heapq import nsmallest
-from itertools import islice
 from random import Random
 
 from ...agents.config import Rules
@@ -12,11 +11,13 @@ from ...agents.debate.personas import Persona
 from ...agents.debate.prompts import messages
 from ...agents.debate.trace import Trace
 from ...agents.debate.transcript import agent_tag, defuse
-from ...agents.digest import digest
+from ...agents.digest import Plain, digest
 from ...agents.errors import InputError
 from ...agents.grading import is_correct
+from ...agents.problem import Problem
 from ...agents.tasks import cells
 from ...agents.tasks.tables import Columns, read_table
+from ...agents.tasks.twins import ProblemSet
 
 _PAIR = ("question", "positive", "negative")
 
@@ -30,6 +31,10 @@ class ReplyInContext:
     lead: str = ""
     """What the model has written before the reply."""
 
+    @property
+    def content(self) -> Plain:
+        return [(message["role"], message["content"]) for message in self.messages], self.lead, self.reply
+
 
 @dataclass(frozen=True)
 class Contrast:
@@ -37,6 +42,14 @@ class Contrast:
     away: Sequence[ReplyInContext]
     plain: Sequence[Message]
     """The prompt after which steering should bring `toward` out."""
+
+    @property
+    def question(self) -> Problem:
+        return Problem("", self.plain[-1]["content"])
+
+    @property
+    def content(self) -> Plain:
+        return [text.content for text in (self.toward, *self.away, ReplyInContext(self.plain, ""))]
 
 
 Contrasts = dict[str, list[Contrast]]
@@ -47,7 +60,7 @@ def best_debates(traces: Iterable[Trace], most: int) -> list[Trace]:
     """Right first replies come first, so that a vector carries an agent's manner and not its mistakes."""
 
     def rank(trace: Trace) -> tuple[int, int]:
-        wrong = sum(is_correct(turn.answer, trace.problem) is False for turn in trace.rounds[0])
+        wrong = [is_correct(turn.answer, trace.problem) for turn in trace.rounds[0]].count(False)
         return wrong, digest(trace.problem.id, trace.sample)  # Not the order in which they finished.
 
     usable = (t for t in traces if len(t.rounds[0]) > 1 and all(turn.text.strip() for turn in t.rounds[0]))
@@ -62,13 +75,15 @@ def agent_contrasts(debates: Iterable[Trace], tags: bool = True, shuffle: Random
     With `shuffle`, each debate's replies are dealt to its agents at random, which is a control.
     """
     found: Contrasts = {}
+    gap = " " if tags else ""
     for debate in debates:
         turns, asked = debate.rounds[0], [user(defuse(debate.problem.text))]
-        replies = [" " * tags + defuse(turn.text.strip()) for turn in turns]
+        replies = [gap + defuse(turn.text.strip()) for turn in turns]
         if shuffle:
             shuffle.shuffle(replies)
         for seat, turn in enumerate(turns):
-            texts = [ReplyInContext(asked, reply, f"{agent_tag(seat + 1, 1)}:" * tags) for reply in replies]
+            lead = f"{agent_tag(seat + 1, 1)}:" if tags else ""
+            texts = [ReplyInContext(asked, reply, lead) for reply in replies]
             found.setdefault(turn.agent, []).append(Contrast(texts.pop(seat), texts, asked))
     return found
 
@@ -77,7 +92,7 @@ def prompt_contrasts(
     debates: Iterable[Trace], agent: str, personas: Mapping[str, Persona], rules: Rules
 ) -> list[Contrast]:
     """One agent's first replies against the others', each under its own persona as the system prompt."""
-    found, rules = [], rules.model_copy(update={"layout": "classic"})
+    found, rules = [], rules.varied(layout="classic")
     for debate in debates:
         texts = {
             t.agent: ReplyInContext(
@@ -92,9 +107,9 @@ def prompt_contrasts(
     return found
 
 
-def pair_contrasts(path: str, most: int) -> list[Contrast]:
+def pair_contrasts(path: str, most: int, held_out: ProblemSet) -> list[Contrast]:
     found = []
-    for place, row in islice(read_table(path, Columns(_PAIR, _PAIR[1:])), most):
+    for place, row in read_table(path, Columns(_PAIR, _PAIR[1:])):
         try:
             cells.require(row, _PAIR)
             texts = {name: cells.text(row[name], name) or "" for name in _PAIR}
@@ -104,7 +119,11 @@ def pair_contrasts(path: str, most: int) -> list[Contrast]:
             raise InputError(f"{path}, {place}: {error}") from None
         question, positive, negative = map(defuse, texts.values())
         asked = [user(question)]
-        found.append(Contrast(ReplyInContext(asked, positive), [ReplyInContext(asked, negative)], asked))
+        contrast = Contrast(ReplyInContext(asked, positive), [ReplyInContext(asked, negative)], asked)
+        if contrast.question not in held_out:
+            found.append(contrast)
+        if len(found) == most:
+            break
     if not found:
-        raise InputError(f"{path} has no pairs.")
+        raise InputError(f"{path} has no pairs, or none that is not kept back for evaluation.")
     return found

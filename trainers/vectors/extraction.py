@@ -4,42 +4,63 @@ Shapes: N contrasts, L layers, D width.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, TypedDict
 
 import numpy as np
 
 from ...agents.errors import InputError
+from ...runtime.blocking import wait_for
+from ...runtime.ray_session import ray_session
 from ...runtime.steering.files import save_vector
 from ...runtime.steering.vectors import Values, Vector
 from ...runtime.store.folder import Folder
 from ..config import VectorSettings
 from .contrasts import Contrasts
-from .readers import Readers, readers
+
+if TYPE_CHECKING:
+    from .readers import ReaderPool
 
 _CHUNK = 32
 _CANDIDATES = 8
 
 
+class VectorSummary(TypedDict):
+    layer: int
+    length: float
+    contrasts: int
+    separation: dict[str, float]
+    """By the layer that was tried."""
+
+
 def extract_vectors(
     groups: Sequence[Contrasts], model: str, settings: VectorSettings, stage: Folder
-) -> dict[str, Any]:
+) -> dict[str, VectorSummary]:
     """Save a vector for each name in `stage`. Those of one group share a layer."""
+    with ray_session():
+        return wait_for(_extract(groups, model, settings, stage))
+
+
+async def _extract(
+    groups: Sequence[Contrasts], model: str, settings: VectorSettings, stage: Folder
+) -> dict[str, VectorSummary]:
+    from .readers import readers
+
     contrasts = sum(len(each) for group in groups for each in group.values())
     found = {}
-    with readers(model, -(-contrasts // (4 * _CHUNK)), settings.workers) as team:
-        ((depth, base),) = team.map("about", [()])
+    async with readers(model, -(-contrasts // (4 * _CHUNK)), settings.workers) as pool:
+        ((depth, base),) = await pool.map("about", [()])
         layers = _layers(settings.layer, depth)
         for group in groups:
-            vectors, separations = _group_vectors(team, group, layers, settings)
+            vectors, separations = await _group_vectors(pool, group, layers, settings)
             for vector in vectors:
                 save_vector(stage, vector, base)
-                found[vector.name] = {
-                    "layer": vector.layer,
-                    "length": float(np.linalg.norm(vector.values)),
-                    "contrasts": len(group[vector.name]),
-                    "separation": dict(zip(map(str, layers), separations[vector.name].tolist(), strict=True)),
-                }
-    return {"vectors": found}
+                found[vector.name] = VectorSummary(
+                    layer=vector.layer,
+                    length=float(np.linalg.norm(vector.values)),
+                    contrasts=len(group[vector.name]),
+                    separation=dict(zip(map(str, layers), separations[vector.name].tolist(), strict=True)),
+                )
+    return found
 
 
 def separation(differences_NLD: Values) -> Values:
@@ -63,13 +84,13 @@ def _layers(chosen: int | None, depth: int) -> list[int]:
     return [chosen]
 
 
-def _group_vectors(
-    team: Readers, group: Contrasts, layers: list[int], settings: VectorSettings
+async def _group_vectors(
+    pool: "ReaderPool", group: Contrasts, layers: list[int], settings: VectorSettings
 ) -> tuple[list[Vector], dict[str, Values]]:
     means, away, separations = {}, {}, {}
     for name, contrasts in group.items():
         chunks = [contrasts[start : start + _CHUNK] for start in range(0, len(contrasts), _CHUNK)]
-        read = team.map("differences", [(chunk, layers, settings.pooling) for chunk in chunks])
+        read = await pool.map("differences", [(chunk, layers, settings.pooling) for chunk in chunks])
         differences_NLD = np.concatenate([differences for differences, _ in read])
         means[name], separations[name] = differences_NLD.mean(0), separation(differences_NLD)
         away[name] = np.sum([total_LD for _, total_LD in read], axis=0) / len(contrasts)
@@ -81,6 +102,6 @@ def _group_vectors(
     calls = [(means[name][best], layers[best], each, *tuning) for name, each in group.items()]
     vectors = [
         Vector(name, layers[best], values, Vector(name, 0, values).read(away[name][best]))
-        for name, values in zip(group, team.map("tuned", calls), strict=True)
+        for name, values in zip(group, await pool.map("tuned", calls), strict=True)
     ]
     return vectors, separations

@@ -17,8 +17,8 @@ from .contrasts import Contrast, ReplyInContext
 from .tuning import tune
 
 
-class Reader:
-    def open(self, name: str, dtype: str) -> None:
+class ModelReader:
+    def __init__(self, name: str, dtype: str) -> None:
         self.name, (self.model, self.tokenizer) = name, load_model(local_model(name), dtype)
         self.sizes = self.model.config.get_text_config()
 

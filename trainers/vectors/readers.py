@@ -1,66 +1,53 @@
-"""Copies of a model on Ray workers, which share out the reading."""
+"""Copies of a model on Ray, which share out the reading of its states."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from itertools import cycle
 from typing import Any
 
-from ...agents.errors import InputError, MootError
-from ...runtime.blocking import wait_for
-from ...runtime.ray_session import cluster_has_gpu, cpus_each, node_cpus, ray_session
+from ...agents.errors import InputError
+from ...runtime.config import ModelSettings
+from ...runtime.hosting.actors import ModelActor
+from ...runtime.hosting.hardware import Hardware
+from ...runtime.hosting.host import Clients, Host
 
 
-@dataclass(frozen=True)
-class Readers:
-    actors: Sequence[Any]
+class ReaderActor(ModelActor):
+    async def start(self) -> None:
+        from .reader import ModelReader  # Keeps torch out of the driver.
 
-    def map(self, method: str, calls: Sequence[tuple[Any, ...]]) -> list[Any]:
-        """Call a method of `Reader` once for each tuple of arguments, dealt round the workers."""
-        from ray.exceptions import RayError
+        self.reader = ModelReader(self.model.name, self.model.dtype)
 
-        from ...runtime.hosting.actors import result
-
-        async def gather() -> list[Any]:
-            dealt = zip(cycle(self.actors), calls, strict=False)
-            return await asyncio.gather(*(result(actor.call.remote(method, *call)) for actor, call in dealt))
-
-        try:
-            return wait_for(gather())
-        except RayError:
-            raise MootError("Ray lost a worker, perhaps for want of memory: run the command again.") from None
-
-
-class _Worker:
-    """Keeps torch out of the driver."""
-
-    def __init__(self) -> None:
-        from .reader import Reader
-
-        self.reader = Reader()
-
-    def call(self, method: str, *arguments: Any) -> Any:
+    async def read(self, method: str, arguments: tuple[Any, ...]) -> Any:
         return getattr(self.reader, method)(*arguments)
 
 
-@contextmanager
-def readers(
-    model: str, useful: int = 1, workers: int | None = None, dtype: str = "auto"
-) -> Iterator[Readers]:
-    """`workers` copies, or else one for each GPU or node, up to the `useful` number."""
-    with ray_session():
-        import ray
+@dataclass(frozen=True)
+class ReaderPool:
+    host: Host
+    key: str
 
-        nodes, gpus = node_cpus(), int(ray.cluster_resources().get("GPU", 0))
-        count = workers or min(useful, gpus or len(nodes))
-        if cluster_has_gpu() and count > gpus:
-            raise InputError(f"vectors.workers is {count}, and there are {gpus} GPUs.")
-        resources: dict[str, Any] = {"num_gpus": 1} if gpus else {"num_cpus": cpus_each(count)}
-        team = Readers([ray.remote(**resources)(_Worker).remote() for _ in range(count)])
-        try:
-            team.map("open", [(model, dtype)] * count)
-            yield team
-        finally:
-            for actor in team.actors:
-                ray.kill(actor)
+    async def map(self, method: str, calls: Sequence[tuple[Any, ...]]) -> list[Any]:
+        """Call a method of `ModelReader` once for each tuple of arguments, on whichever copy is free."""
+
+        async def read(arguments: tuple[Any, ...]) -> Any:
+            return await self.host.use(self.key, lambda actor: actor.call("read", method, arguments))
+
+        return await asyncio.gather(*map(read, calls))
+
+
+@asynccontextmanager
+async def readers(
+    name: str, useful: int = 1, workers: int | None = None, dtype: str = "auto"
+) -> AsyncIterator[ReaderPool]:
+    """`workers` copies, or else one for each GPU or node, up to the `useful` number."""
+    hardware = Hardware.of_cluster()
+    if workers and 0 < hardware.gpus < workers:
+        raise InputError(f"vectors.workers is {workers}, and there are {hardware.gpus:g} GPUs.")
+    copies = workers or max(1, min(useful, int(hardware.gpus) or len(hardware.node_cpus)))
+    model = ModelSettings(name=name, engine="transformers", concurrency=1).varied(
+        dtype=dtype, replicas=copies
+    )
+    async with Host(Clients([model]), hardware, actor=ReaderActor) as host:
+        yield ReaderPool(host, model.key)

@@ -33,7 +33,8 @@ def tune(
             losses = _steered_losses(model, layer, strength * vector_D, batch)
             opening = torch.cat([loss[:_OPENING] for loss in losses]).mean()
             # The texts for a negative strength keep the agent's tag, so their opening is not the aim.
-            (torch.cat(losses).mean() + (strength > 0) * opening).backward()
+            whole = torch.cat(losses).mean()
+            (whole + opening if strength > 0 else whole).backward()
         optimizer.step()
         decay.step()
     return vector_D.detach().cpu()

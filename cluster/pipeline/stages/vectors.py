@@ -1,17 +1,19 @@
 """The vectors stage: gathering the texts that each vector is made from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TypedDict
 
 from ....agents.debate.personas import Persona
 from ....agents.debate.trace import Trace
 from ....agents.digest import digest
 from ....agents.errors import InputError
-from ....runtime.scheduler.debates import finish_debates
-from ....runtime.scheduler.job import GenerationJob
-from ....runtime.store.shards import Shards
+from ....agents.sections import Section
+from ....agents.tasks.twins import ProblemSet
+from ....runtime.scheduler.job import GenerationJob, debates_section
+from ....runtime.scheduler.steps import ComputeStep, GenerationStep, Step
+from ....runtime.store.fingerprint import CONTENT, Fingerprint, Input, Pending
+from ....runtime.store.format_1 import written_as
 from ....runtime.store.stage import StageFolder
 from ....trainers.config import ContrastSettings
 from ....trainers.vectors.contrasts import (
@@ -22,49 +24,105 @@ from ....trainers.vectors.contrasts import (
     pair_contrasts,
     prompt_contrasts,
 )
-from ....trainers.vectors.extraction import extract_vectors
+from ....trainers.vectors.extraction import VectorSummary, extract_vectors
+from ..context import RunContext, SourceModel, Stage
 
-if TYPE_CHECKING:
-    from ..run import Pipeline
+Gather = Callable[[ProblemSet], Sequence[Contrasts]]
+"""Gathers the texts of some vectors, leaving out some problems. Vectors of one group share a layer."""
 
 
-class Vectors:
-    def __init__(self, pipeline: "Pipeline") -> None:
-        self.pipeline, self.run, self.settings = pipeline, pipeline.run, pipeline.recipe.vectors
+class ExtractionSummary(TypedDict):
+    vectors: dict[str, VectorSummary]
 
-    def extract_all(self) -> dict[str, Any]:
-        sft = self.run.finished("sft") if self.run.find("sft") else None
-        groups = [{name: self._contrasts(name, each)} for name, each in self.settings.contrasts.items()]
-        if self.settings.agents and (self.run.find("debate") or not groups):
-            self.run.finished("sft")
-            groups.insert(0, agent_contrasts(self.best_debates()))
-        if not (names := [name for group in groups for name in group]) or len(set(names)) < len(names):
-            raise InputError("vectors.contrasts needs an entry, and none may have an agent's name.")
-        return self.extract("vectors", groups, sft).result or {}
 
-    def extract(self, name: str, groups: Sequence[Contrasts], trained: StageFolder | None) -> StageFolder:
-        """The stage `name`, with vectors from a trained model, or else from the model to be trained."""
-        model, made_by = self.pipeline.model(trained)
-        identity = {"vectors": self.settings.identity(), "model": made_by, "texts": digest(repr(groups))}
-        self.pipeline.once(name, identity, partial(extract_vectors, groups, model, self.settings))
-        return self.run.finished(name)
+class VectorsStage(Stage):
+    def steps(self) -> Iterator[Step]:
+        context, settings = self.context, self.recipe.vectors
+        of_agents = settings.agents and bool(context.find("debate") or not settings.contrasts)
+        model = context.model("sft" if of_agents or context.find("sft") else None)
+        if not (of_agents or settings.contrasts):
+            raise InputError("vectors.contrasts needs an entry, since vectors.agents is off.")
+        if of_agents and (taken := settings.contrasts.keys() & {seat.name for seat in context.team.agents}):
+            raise InputError(f"vectors.contrasts.{min(taken)} has an agent's name: choose another.")
+        jobs = {
+            name: self._replies(name, each) for name, each in settings.contrasts.items() if not each.source
+        }
+        if jobs:
+            yield GenerationStep("vectors (replies to both prompts)", list(jobs.values()), "lasting failures")
 
-    def best_debates(self) -> list[Trace]:
-        return best_debates(Shards(self.run.finished("debate")), self.settings.debates)
+        def gather(held_out: ProblemSet) -> list[Contrasts]:
+            groups = [agent_contrasts(debates_for_vectors(context, held_out))] if of_agents else []
+            for name, contrast in settings.contrasts.items():
+                if contrast.source:
+                    groups.append({name: pair_contrasts(contrast.source, settings.debates, held_out)})
+                else:
+                    team = jobs[name].team
+                    replies = best_debates(_without(jobs[name].traces(), held_out), settings.debates)
+                    personas = {seat.name: seat.persona for seat in team.agents}
+                    groups.append({name: prompt_contrasts(replies, "positive", personas, team.rules)})
+            return groups
 
-    def _contrasts(self, name: str, contrast: ContrastSettings) -> list[Contrast]:
-        """A file's pairs, or the first agent's replies under each of two system prompts."""
-        most, task = self.settings.debates, contrast.task or self.pipeline.recipe.task
-        if contrast.source:
-            return pair_contrasts(contrast.source, most)
-        styles, team = {"positive": contrast.positive, "negative": contrast.negative}, self.pipeline.team
-        personas = {side: Persona(side, style or "") for side, style in styles.items()}
-        seats = [replace(team.agents[0], name=side, persona=persona) for side, persona in personas.items()]
-        team = team.one_round(*seats, layout="classic", samples=1, score=False)
-        problems = self.pipeline.splits.problems(
-            task.model_copy(update={"limit": min(most, task.limit or most)})
+        awaited = [job.awaited for job in jobs.values()]
+        made_from = [job.path for job in jobs.values()]
+        if of_agents:
+            awaited, made_from = [context.awaited_debates, *awaited], ["debate", *made_from]
+        yield vectors_step(context, "vectors", next(filter(None, awaited), gather), model, made_from)
+
+    def result(self) -> ExtractionSummary:
+        return self.run.finished("vectors").result
+
+    def _replies(self, name: str, contrast: ContrastSettings) -> GenerationJob:
+        """The first agent's replies under each of two system prompts."""
+        most, task, team = self.recipe.vectors.debates, contrast.task or self.recipe.task, self.context.team
+        styles = {"positive": contrast.positive or "", "negative": contrast.negative or ""}
+        seats = [
+            replace(team.agents[0], name=side, persona=Persona(side, style)) for side, style in styles.items()
+        ]
+        team = team.one_round(*seats, layout="classic", samples=1, scored=False)
+        problems = self.context.splits.for_training(task.varied(limit=min(most, task.limit or most)))
+        fingerprint = Fingerprint(debates_section(team, task))
+        return GenerationJob(
+            f"vectors for {name}", team, problems, self.run, f"contrasts/{name}", fingerprint
         )
-        stage = self.run.stage(f"contrasts/{name}")
-        docket = GenerationJob(name, team, problems, stage, {"task": task.identity()})
-        finish_debates(f"vectors ({name})", [docket], gaps=True)
-        return prompt_contrasts(best_debates(Shards(stage), most), "positive", personas, team.settings)
+
+
+def debates_for_vectors(context: RunContext, held_out: ProblemSet) -> list[Trace]:
+    return best_debates(_without(context.debates(), held_out), context.recipe.vectors.debates)
+
+
+def vectors_step(
+    context: RunContext, path: str, gather: Gather | Pending, model: SourceModel, made_from: Sequence[str]
+) -> ComputeStep:
+    settings, content, groups = context.recipe.vectors, gather, []
+    if not isinstance(gather, Pending):
+        groups = gather(context.splits.held_out_from(path))
+        content = digest(
+            [{name: [c.content for c in each] for name, each in group.items()} for group in groups]
+        )
+
+    def content_in_format_1() -> int:
+        # Format 1 held nothing out. A run keeps such vectors of its own, but does not borrow them.
+        texts = gather(ProblemSet()) if callable(gather) and context.run.stage(path).begun else groups
+        return digest(
+            repr([{name: list(map(_in_format_1, each)) for name, each in group.items()} for group in texts])
+        )
+
+    def extract(stage: StageFolder) -> ExtractionSummary:
+        questions = (contrast.question for group in groups for each in group.values() for contrast in each)
+        context.splits.note_trained_on(stage, questions)
+        return ExtractionSummary(vectors=extract_vectors(groups, model.path, settings, stage))
+
+    inputs = {CONTENT: Input("the texts to contrast", content)}
+    fingerprint = model.fingerprint(
+        "model", Section({"vectors": settings.section()}), inputs, made_from, content_in_format_1
+    )
+    return ComputeStep(context.run, path, fingerprint, extract, f"reads up to {settings.debates} debates")
+
+
+def _without(traces: Iterable[Trace], held_out: ProblemSet) -> Iterator[Trace]:
+    return (trace for trace in traces if trace.problem not in held_out)
+
+
+def _in_format_1(contrast: Contrast) -> str:
+    away = [written_as("Text", text) for text in contrast.away]
+    return written_as("Contrast", contrast, toward=written_as("Text", contrast.toward), away=away)

@@ -27,7 +27,7 @@ _CACHE_SEQUENCES = 256
 
 
 @dataclass(eq=False)
-class Sequence:
+class Generation:
     request: Request
     tokens: list[int]
     limit: int
@@ -40,7 +40,8 @@ class Sequence:
 
     def __post_init__(self) -> None:
         self.prompt_tokens = len(self.tokens)
-        steering, seed = self.request.steering, self.request.seed
+        steering = self.request.steering
+        seed = self.request.preferred_seed if self.request.seed is None else self.request.seed
         self.steered_from = steering.first_position(self.prompt_tokens) if steering else self.limit
         self.random = np.random.default_rng(None if seed is None else seed % 2**64)
         # What each position's keys and values depend on: its token, and any steering there.
@@ -52,7 +53,7 @@ class Sequence:
         self.marks[len(self.tokens)] += token
         self.tokens.append(token)
 
-    def shared_with(self, other: "Sequence") -> int:
+    def shared_with(self, other: "Generation") -> int:
         """The length of the common prefix, short of the last token, which must run to give logits."""
         length = min(len(self.tokens) - 1, len(other.tokens))
         differing = np.flatnonzero(self.marks[:length] != other.marks[:length])
@@ -62,7 +63,7 @@ class Sequence:
 class _Span:
     """One sequence's place in a step's row, with views of its cache made once for all layers."""
 
-    def __init__(self, sequence: Sequence, start: int, count: int) -> None:
+    def __init__(self, sequence: Generation, start: int, count: int) -> None:
         self.sequence, self.start, self.count = sequence, start, count
         self.end = sequence.computed + count
         kv_L2HTD = sequence.kv_L2HTD[..., : self.end, :]
@@ -126,9 +127,9 @@ class Batch:
 
     def __init__(self, model: Any, size: int) -> None:
         self.model, self.size = model, size
-        self.waiting: deque[Sequence] = deque()
-        self.running: list[Sequence] = []
-        self.cached: list[Sequence] = []
+        self.waiting: deque[Generation] = deque()
+        self.running: list[Generation] = []
+        self.cached: list[Generation] = []
         config = model.config.get_text_config()
         heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
         width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
@@ -136,7 +137,7 @@ class Batch:
         self._token_bytes = int(np.prod(self._shape)) * model.dtype.itemsize
 
     @torch.inference_mode()
-    def step(self) -> list[tuple[Sequence, Tensor]]:
+    def step(self) -> list[tuple[Generation, Tensor]]:
         """Run one forward pass. Returns the sequences that are ready for a token, with their logits."""
         self._admit()
         spans: list[_Span] = []
@@ -169,7 +170,7 @@ class Batch:
                 span.sequence.states[layer] = states[layer][span.start + span.count - 1].float().cpu().numpy()
         return [(span.sequence, logits_V) for span, logits_V in zip(ready, logits_TV, strict=True)]
 
-    def retire(self, sequence: Sequence) -> None:
+    def retire(self, sequence: Generation) -> None:
         if sequence in self.waiting:
             self.waiting.remove(sequence)
         elif sequence in self.running:
@@ -207,7 +208,7 @@ class Batch:
             self.running.append(sequence)
 
 
-def sample(sequence: Sequence, logits_V: Tensor) -> int:
+def sample(sequence: Generation, logits_V: Tensor) -> int:
     """Draw from the sequence's own random stream, so that its neighbours in the batch change nothing."""
     request = sequence.request
     if request.temperature < 1e-5:
@@ -221,7 +222,7 @@ def sample(sequence: Sequence, logits_V: Tensor) -> int:
     return index if order_V is None else int(order_V[index])
 
 
-def logprobs_of(sequence: Sequence, logits_V: Tensor, token: int) -> dict[int, float]:
+def logprobs_of(sequence: Generation, logits_V: Tensor, token: int) -> dict[int, float]:
     """The token's log probability and those of the likeliest, if the request wants them."""
     if sequence.request.logprobs is None:
         return {}

@@ -10,12 +10,12 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from transformers.utils import logging
 
 from ....agents.debate.chat import Reply
-from ....agents.errors import InputError
+from ....agents.errors import InputError, first_line
 from ..bfloat16 import has_bfloat16
 from ..interface import OnText, OnToken, Request
 from ..model_files import require_memory
 from ..tokens import Describer, prompt_ids
-from .batching import ATTENTION, Batch, Sequence, logprobs_of, sample, unsupported
+from .batching import ATTENTION, Batch, Generation, logprobs_of, sample, unsupported
 from .packed_linear import pack_linear_layers
 
 
@@ -37,7 +37,7 @@ def load_model(path: str, dtype: str = "auto", **options: Any) -> tuple[Any, Any
         )
         return model.eval(), AutoTokenizer.from_pretrained(path)
     except (OSError, ValueError) as error:
-        raise InputError(f"Cannot load the model in {path}: {str(error).splitlines()[0]}") from None
+        raise InputError(f"Cannot load the model in {path}: {first_line(error)}.") from None
 
 
 @dataclass(eq=False)
@@ -60,8 +60,8 @@ class TransformersEngine:
         self._context = model.config.get_text_config().max_position_embeddings
         ends = model.generation_config.eos_token_id
         self._ends = {tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
-        self._calls: dict[Sequence, _Call] = {}
-        self._arrivals: list[Sequence] = []
+        self._calls: dict[Generation, _Call] = {}
+        self._arrivals: list[Generation] = []
         self._loop: asyncio.Task[None] | None = None
 
     @classmethod
@@ -77,7 +77,7 @@ class TransformersEngine:
     ) -> Reply:
         prompt = prompt_ids(self.tokenizer, request, self._context)
         request.check_fit(self.model.config)
-        sequence = Sequence(request, prompt, min(self._context, len(prompt) + request.max_tokens))
+        sequence = Generation(request, prompt, min(self._context, len(prompt) + request.max_tokens))
         reply = asyncio.get_running_loop().create_future()
         self._calls[sequence] = _Call(reply, on_text, on_token, Describer(self.tokenizer, request))
         self._arrivals.append(sequence)
@@ -112,7 +112,7 @@ class TransformersEngine:
                 except Exception as error:
                     self._fail(sequence, error)
 
-    def _step(self) -> list[tuple[Sequence, int, dict[int, float]]]:
+    def _step(self) -> list[tuple[Generation, int, dict[int, float]]]:
         vocabulary = len(self.tokenizer)  # An embedding matrix can have spare rows that are no token.
         drawn = []
         for sequence, logits_V in self._batch.step():
@@ -120,11 +120,11 @@ class TransformersEngine:
             drawn.append((sequence, token, logprobs_of(sequence, logits_V[:vocabulary], token)))
         return drawn
 
-    def _fail(self, sequence: Sequence, error: Exception) -> None:
+    def _fail(self, sequence: Generation, error: Exception) -> None:
         if not (reply := self._calls[sequence].reply).done():
             reply.set_exception(error)
 
-    def _advance(self, sequence: Sequence, token: int, logprobs: dict[int, float]) -> None:
+    def _advance(self, sequence: Generation, token: int, logprobs: dict[int, float]) -> None:
         call, stops = self._calls[sequence], sequence.request.stop
         if call.reply.done():
             return

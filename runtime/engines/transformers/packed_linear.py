@@ -7,19 +7,20 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ...private_apis import pack_weight, packed_product
 from ..bfloat16 import has_bfloat16
 
 
 class _PackedLinear(nn.Module):
     def __init__(self, linear: Any, batch_size: int) -> None:
         super().__init__()
-        self.packed = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), batch_size)
+        self.packed = pack_weight(linear.weight.detach(), batch_size)
         self.bias, self.out_features = linear.bias, linear.out_features
 
     def forward(self, inputs: Tensor) -> Tensor:
         if not inputs.numel():  # A step that only reads prompts asks for no logits.
             return inputs.new_empty(*inputs.shape[:-1], self.out_features)
-        return torch.ops.mkldnn._linear_pointwise(inputs, self.packed, self.bias, "none", [], "")
+        return packed_product(inputs, self.packed, self.bias)
 
 
 def pack_linear_layers(model: nn.Module, batch_size: int) -> None:
@@ -40,8 +41,9 @@ def packed_copies(model: nn.Module, batch_size: int) -> Iterator[None]:
 
 
 def _packable(model: nn.Module) -> list[str]:
-    types = [torch.float32] * torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    types += [torch.bfloat16] * has_bfloat16(gpu=False)
+    types = [torch.float32] if torch.backends.cpu.get_cpu_capability().startswith("AVX") else []
+    if has_bfloat16(gpu=False):
+        types.append(torch.bfloat16)
     return [
         name
         for name, layer in model.named_modules()

@@ -1,6 +1,7 @@
 """The embedded engine for a GPU: vLLM's async engine, with the prefix cache on."""
 
-# pyright: reportMissingImports=false
+# Where vLLM is not installed, pyright takes this folder for it.
+# pyright: reportMissingImports=false, reportAttributeAccessIssue=false
 
 import dataclasses
 import os

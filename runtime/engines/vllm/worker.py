@@ -10,6 +10,7 @@ from typing import Any
 
 from vllm.platforms import current_platform
 
+from ...private_apis import before_vllm_v1_step
 from ...steering.hooks import decoder_layers
 from .steering import KEY, EditTable, SteeringPlan
 
@@ -53,14 +54,11 @@ class SteeringWorker(Worker):
         return self._table.take_states(name)
 
     def _follow_v1(self, runner: Any) -> None:
-        prepare = runner._prepare_inputs
-
-        def prepare_and_fill(scheduler_output: Any, scheduled: Any) -> Any:
+        def fill(scheduled: Any) -> None:
             batch = runner.input_batch
             self._fill(batch.req_ids, batch.num_computed_tokens_cpu[: batch.num_reqs], scheduled)
-            return prepare(scheduler_output, scheduled)
 
-        runner._prepare_inputs = prepare_and_fill
+        before_vllm_v1_step(runner, fill)
 
     def _follow_v2(self, runner: Any) -> None:
         prepare = runner.prepare_inputs

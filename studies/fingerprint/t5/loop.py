@@ -10,12 +10,11 @@ from datasets import Dataset
 from transformers import DataCollatorForSeq2Seq, Trainer, TrainingArguments
 
 from ....trainers.config import Lora
-from ....trainers.distributed.curves import Row
 from ....trainers.distributed.schedule import training_order, warm_up_and_decay
 from ....trainers.distributed.worker import TrainingLoop, Worker
 from ...config import T5Settings
 from .classifier import T5Classifier, letter_ids
-from .train import GUESSES, Fold
+from .folds import GUESSES, Fold
 
 
 def fit(
@@ -24,7 +23,7 @@ def fit(
     texts: Sequence[str],
     authors: Sequence[str],
     splits: Mapping[str, Fold],
-) -> Row:
+) -> None:
     lora = Lora(rank=settings.rank, alpha=2 * settings.rank or 1, dropout=0)
     for name, split in splits.items():
         part, started = worker.for_part(name), time.monotonic()
@@ -37,7 +36,6 @@ def fit(
             part.job.stage.write_json(GUESSES, {"guesses": guesses, "seconds": time.monotonic() - started})
             (part.job.stage / "checkpoints").remove()
         dist.barrier()
-    return {}
 
 
 def _train(worker: Worker, settings: T5Settings, lora: Lora, labelled: list[tuple[str, int]]) -> None:

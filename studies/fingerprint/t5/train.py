@@ -1,28 +1,18 @@
 """Fine-tuning T5 to name the author of a text: several models in one Ray Train job."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from string import ascii_uppercase
 from typing import Any
 
-from ....agents.digest import digest
 from ....agents.errors import InputError
 from ....runtime.store.folder import Folder
 from ....trainers.config import TrainSettings
-from ....trainers.distributed.curves import Row
-from ....trainers.distributed.launch import TrainingJob, require_even_split, run_job
+from ....trainers.distributed.job import TrainingJob
+from ....trainers.distributed.launch import require_even_split, run_job
 from ...config import T5Settings
+from .folds import GUESSES, Fold, FoldGuesses
 
-GUESSES = "guesses.json"
 _QUESTION_CHARACTERS = 400
-
-
-@dataclass(frozen=True)
-class Fold:
-    """One model's work. The numbers index the texts and the authors."""
-
-    labels: dict[int, int]
-    test: list[int]
 
 
 def t5_input(question: str, reply: str) -> str:
@@ -38,7 +28,7 @@ def train_t5(
     train: TrainSettings,
     stage: Folder,
     seed: int,
-) -> dict[str, Row]:
+) -> dict[str, FoldGuesses]:
     """Save each split's model in `stage / NAME / "model"`, and return its `guesses` and `seconds`.
 
     A split that an earlier call finished is not trained again. Call it inside a Ray session.
@@ -49,14 +39,12 @@ def train_t5(
     if left := {name: split for name, split in splits.items() if not stage.exists(f"{name}/{GUESSES}")}:
         for name, split in left.items():
             stage.write_json(f"{name}/split.json", {"train": len(split.labels), "test": len(split.test)})
-        job = TrainingJob(
-            "t5", settings.base, stage, train, settings.batch_size, seed, digest(texts), seq2seq=True
-        )
+        job = TrainingJob("t5", settings.base, stage, train, settings.batch_size, seed, seq2seq=True)
         run_job(job, _loop, (settings, texts, authors, left), lambda row: f"loss {row['loss']:.3f}")
     return {name: stage.read_json(f"{name}/{GUESSES}") for name in splits}
 
 
-def _loop(*arguments: Any) -> Row:
+def _loop(*arguments: Any) -> None:
     from .loop import fit
 
-    return fit(*arguments)
+    fit(*arguments)

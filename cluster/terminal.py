@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 
 from rich.console import Console
 
-from ...agents.debate.prompts import label
-from ...agents.debate.trace import Trace
-from ...runtime.progress import console
+from ..agents.debate.prompts import label
+from ..agents.debate.trace import Trace
+from ..runtime.progress import console
 
 results = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -34,7 +34,9 @@ def show_debate(trace: Trace, most_turns: int = 6, width: int = 300) -> None:
     console.print(printable(f"\nThe first debate: {trace.problem.question[:width]}"), style="bold")
     for turn in trace.turns[:most_turns]:
         text = " ".join(printable(turn.text).split())
-        console.print(f"  {heading(turn.agent, turn.round)}: {text[:width]}{'...' * (len(text) > width)}")
+        console.print(
+            f"  {heading(turn.agent, turn.round)}: {text[:width]}{'...' if len(text) > width else ''}"
+        )
     console.print(verdict_line(trace) + "\n", style="bold")
 
 

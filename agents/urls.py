@@ -1,0 +1,19 @@
+"""What is safe to show of a URL, and to send to one."""
+
+import re
+from ipaddress import ip_address
+
+_PASSWORD = re.compile(r"(?<=://)[^/\s?#]*@")
+_QUERY = re.compile(r"(://[^\s?#]*)[?#]\S*?(?=[.,:;'\")]*(?:\s|$))")
+
+
+def without_secrets(text: str) -> str:
+    """The text with every URL's user, password and query taken out."""
+    return _QUERY.sub(r"\1", _PASSWORD.sub("", text)) if "://" in text else text
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

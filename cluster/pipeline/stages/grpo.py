@@ -1,0 +1,52 @@
+"""The GRPO stage."""
+
+from collections.abc import Iterator
+
+from ....agents.digest import digest
+from ....agents.sections import Section
+from ....runtime.scheduler.steps import ComputeStep, Step
+from ....runtime.store.fingerprint import CONTENT, Input
+from ....runtime.store.format_1 import digest_of_each, written_as
+from ....runtime.store.stage import StageFolder
+from ....trainers.distributed.launch import require_even_split
+from ....trainers.grpo.problems import choose_problems
+from ....trainers.grpo.rewards import needs_judges
+from ....trainers.grpo.train import GrpoSummary, train_grpo
+from ..context import Stage
+
+
+class GrpoStage(Stage):
+    def steps(self) -> Iterator[Step]:
+        context, recipe, settings = self.context, self.recipe, self.recipe.grpo
+        require_even_split(
+            settings.problems_per_step * settings.rollouts, "grpo.problems_per_step", recipe.train
+        )
+        model = context.model("sft" if settings.start == "sft" else None)
+        # The limit of a generated or public task is for its debates, and GRPO goes on to new problems.
+        task = recipe.task if recipe.task.is_file else recipe.task.varied(limit=10**9)
+        problems, held_out = context.splits.for_training(task), context.splits.held_out_from("grpo")
+        chosen, _ = choose_problems(problems(), settings, held_out)
+
+        def train(stage: StageFolder) -> GrpoSummary:
+            context.splits.note_trained_on(stage, chosen)
+            return train_grpo(
+                problems(), model.path, settings, recipe.train, stage, held_out, recipe.seed, context.team
+            )
+
+        section = Section(
+            {"grpo": settings.section(), "task": recipe.task.section(), "seed": recipe.seed}, unused=["task"]
+        )
+        if needs_judges(settings):
+            section["judges"] = context.team.section()["judges"]
+        content = digest([(p.question, p.options, p.gold, p.kind) for p in chosen])
+        fingerprint = model.fingerprint(
+            "sft",
+            section,
+            {CONTENT: Input("the problems to train on", content)},
+            content_in_format_1=lambda: digest_of_each([written_as("Problem", p) for p in chosen]),
+        )
+        description = f"trains for {settings.steps} steps of {settings.problems_per_step} problems"
+        yield ComputeStep(self.run, "grpo", fingerprint, train, description)
+
+    def result(self) -> GrpoSummary:
+        return self.run.finished("grpo").result

@@ -1,0 +1,36 @@
+"""The stages, in the order in which they run. An entry gives a stage its command and its place in recipes."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class StageEntry:
+    summary: str
+    """The help of its command."""
+    implementation: str
+    """Its `Stage`, as `module:class` in `stages/`. It is imported only when it is needed."""
+    by_default: bool = False
+    """Whether `moot run` does it when a recipe does not list its stages."""
+    trains: bool = False
+    """Whether it trains a model, so that problems must be held out."""
+    own_limit: str | None = None
+    """The key that its command's `--limit` sets, for that command only, in place of `task.limit`."""
+
+
+STAGES = {
+    "debate": StageEntry("Debate problems and save the traces.", "debate:DebateStage", by_default=True),
+    "sft": StageEntry("Train a model on a run's debates.", "sft:SftStage", by_default=True, trains=True),
+    "grpo": StageEntry(
+        "Reinforce short, right answers in the SFT model.", "grpo:GrpoStage", by_default=True, trains=True
+    ),
+    "vectors": StageEntry(
+        "Extract a steering vector for each agent.", "vectors:VectorsStage", by_default=True
+    ),
+    "eval": StageEntry(
+        "Compare methods on held-out problems.", "eval:EvalStage", by_default=True, own_limit="eval.limit"
+    ),
+    "sweep": StageEntry(
+        "Measure what each strength of steering does.", "sweep:SweepStage", own_limit="sweep.limit"
+    ),
+    "scaling": StageEntry("Hold the debates of the whole team-size study.", "scaling:ScalingStage"),
+}

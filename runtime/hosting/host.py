@@ -1,0 +1,156 @@
+"""The one way to keep models ready: a pool of loaded copies, or of servers, for each."""
+
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+from ...agents.debate.chat import Reply
+from ...agents.errors import InputError
+from ..config import ModelSettings, PoolSettings
+from ..engines.interface import Engine, OnText, Request, Unreachable
+from ..engines.opening import api_key_for, open_engine
+from .hardware import Hardware
+from .pool import Member, Outcome, Pool, with_replays
+
+if TYPE_CHECKING:
+    from .actors import ModelActor
+
+_FIRST_BATCH_ON_A_CPU = 12
+
+
+class Clients:
+    """Models by key, and one process's clients of their URLs. It is sent to actors with the API keys."""
+
+    def __init__(self, models: Iterable[ModelSettings]) -> None:
+        self.models: dict[str, ModelSettings] = {}
+        for model in models:
+            self.models.setdefault(model.key, model)
+        self.api_keys = {(key, url): api_key_for(m, url) for key, m in self.models.items() for url in m.url}
+        self._open: dict[tuple[str, str], Engine] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_open": {}}
+
+    def engine(self, key: str, handle: str | Engine) -> Engine:
+        """The engine behind a member of a model's pool."""
+        if not isinstance(handle, str):
+            return handle
+        if (key, handle) not in self._open:
+            from ..engines.openai import OpenAIEngine
+
+            self._open[key, handle] = OpenAIEngine(self.models[key], handle, self.api_keys[key, handle])
+        return self._open[key, handle]
+
+    async def close(self) -> None:
+        while self._open:
+            await self._open.popitem()[1].close()
+
+
+class Host:
+    """Use it inside `async with`. With `hardware`, models load in Ray actors, and otherwise in this process.
+
+    The models whose keys are in `steered` can be steered. `actor` is for work other than generating.
+    """
+
+    def __init__(
+        self,
+        clients: Clients,
+        hardware: Hardware | None = None,
+        steered: Collection[str] = (),
+        actor: "type[ModelActor] | None" = None,
+    ) -> None:
+        self.clients, self.hardware, self._steered, self._actor = clients, hardware, steered, actor
+        self.pools: dict[str, Pool] = {}
+        self.engines: Mapping[str, Engine] = {key: _PooledEngine(self, key) for key in clients.models}
+        self.has_answered = False
+
+    async def __aenter__(self) -> Self:
+        if self.hardware:
+            self.hardware.check_fit(self.clients.models.values())
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(self.clients.close)
+            pools = {key: await self._pool(model, stack) for key, model in self.clients.models.items()}
+            for pool in pools.values():
+                await stack.enter_async_context(pool)
+            self.pools, self._stack = pools, stack.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._stack.aclose()
+
+    async def use(self, key: str, work: Callable[[Any], Awaitable[Outcome]]) -> Outcome:
+        """Do some work on a member of a model's pool, and on another if that one is lost."""
+
+        async def attempt() -> Outcome:
+            member = await self.pools[key].acquire()
+            try:
+                outcome = await work(member.handle)
+            except Unreachable as error:
+                self.note_silence(key, member, error)
+                raise
+            finally:
+                self.pools[key].release(member)
+            self.has_answered = True
+            return outcome
+
+        return await with_replays(attempt)
+
+    def note_silence(self, key: str, member: Member, error: Unreachable) -> None:
+        """Send no more work to this member for a while, if it is the server that did not answer."""
+        urls = self.clients.models[key].url
+        silent = bool(urls) and error.url == urls[member.number]
+        # A server that has answered before may be restarting. One that never has is a mistake.
+        if silent and not self.pools[key].cooldown(member) and not self.has_answered:
+            raise InputError(f"{error} Check the URL, and that the server is up.") from None
+
+    async def _pool(self, model: ModelSettings, stack: AsyncExitStack) -> Pool:
+        # A rate holds only if one client makes all the requests, so on Ray that client is an actor.
+        if model.url and not (self.hardware and model.requests_per_minute):
+            return Pool(model.name, model.slots("openai"), model.url)
+        if self.hardware:
+            return self._actor_pool(model, self.hardware)
+        engine = await open_engine(model, model.key in self._steered)
+        stack.push_async_callback(engine.close)
+        return Pool(model.name, model.slots("vllm"), [engine])  # The engine queues what it cannot batch.
+
+    def _actor_pool(self, model: ModelSettings, hardware: Hardware) -> Pool:
+        from .actor_pool import ActorPool
+        from .actors import EngineActor, RemoteActor, spawn
+
+        kind = model.engine_kind(gpu=hardware.gpus > 0)
+        if model.url:
+
+            def client(number: int) -> RemoteActor:
+                url = model.url[number]
+                return spawn(EngineActor, model.varied(url=url), False, self.clients.api_keys[model.key, url])
+
+            return ActorPool(model.name, model.slots(kind), PoolSettings(min=len(model.url)), client)
+        copies = sum(each.replicas.min for each in self.clients.models.values() if not each.url)
+        resources = hardware.resources(model, copies)
+        arguments = self._actor or EngineActor, model.varied(engine=kind), model.key in self._steered
+        pool = ActorPool(
+            model.name, model.slots(kind), model.replicas, lambda _: spawn(*arguments, **resources)
+        )
+        if not resources[
+            "num_gpus"
+        ]:  # A full batch takes minutes, and a newcomer should see a debate sooner.
+            pool.first_capacity = min(pool.capacity, _FIRST_BATCH_ON_A_CPU)
+        return pool
+
+
+@dataclass(frozen=True)
+class _PooledEngine:
+    """Sends each request to whichever member of a model's pool has the most room."""
+
+    host: Host
+    key: str
+
+    async def generate(self, request: Request, on_text: OnText | None = None) -> Reply:
+        clients = self.host.clients
+        return await self.host.use(
+            self.key, lambda on: clients.engine(self.key, on).generate(request, on_text)
+        )
+
+    async def close(self) -> None:
+        pass

@@ -1,0 +1,58 @@
+"""Every use of another library's private API. A test for each shows when an upgrade has moved it."""
+
+from collections.abc import Callable
+from ipaddress import ip_address
+from typing import Any
+
+
+def keep_ray_on_loopback() -> None:
+    """For a notebook that imported Ray before Moot could set the variable that Ray reads on import."""
+    from ray._private import ray_constants
+
+    ray_constants.ENABLE_RAY_CLUSTER = False
+
+
+def keep_serve_on_loopback(node_address: str) -> None:
+    """Serve gives a built replica a gRPC port on every interface, and has no setting to narrow that."""
+    from ray.serve._private import replica
+
+    if ip_address(node_address).is_loopback:
+        bind = replica.add_port_to_grpc_server
+        host = f"[{node_address}]" if ":" in node_address else node_address
+        replica.add_port_to_grpc_server = lambda server, address: bind(server, address.replace("[::]", host))
+
+
+def skip_deepspeed_shared_memory() -> None:
+    """On a CPU, DeepSpeed would compile a shared-memory kernel, which needs a compiler and one node."""
+    import deepspeed
+
+    deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+
+
+def attention_of(model: Any) -> str:
+    """The name that transformers' `set_attn_implementation` takes, which has no getter."""
+    return model.config._attn_implementation
+
+
+def pack_weight(weight: Any, batch_size: int) -> Any:
+    """A linear layer's weight in oneDNN's layout."""
+    import torch
+
+    return torch.ops.mkldnn._reorder_linear_weight(weight, batch_size)
+
+
+def packed_product(inputs: Any, packed_weight: Any, bias: Any) -> Any:
+    import torch
+
+    return torch.ops.mkldnn._linear_pointwise(inputs, packed_weight, bias, "none", [], "")
+
+
+def before_vllm_v1_step(runner: Any, call: Callable[[Any], None]) -> None:
+    """Have vLLM's V1 runner pass `call` each request's count of tokens, once it has ordered its batch."""
+    prepare = runner._prepare_inputs
+
+    def call_and_prepare(scheduler_output: Any, scheduled: Any) -> Any:
+        call(scheduled)
+        return prepare(scheduler_output, scheduled)
+
+    runner._prepare_inputs = call_and_prepare

@@ -1,0 +1,203 @@
+"""Where keys and passwords go, and what a stored recipe may do."""
+
+import base64
+import gzip
+import json
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from moot.cluster.cli import main
+from moot.cluster.recipe.loading import load_recipe
+from moot.cluster.serve.target import resolve
+from moot.runtime.hosting.host import Clients
+from moot.runtime.store.run import Run
+from support.commands import moot
+from support.debates import moot as moot_in_a_process
+from support.runs import ids, sums
+from support.server import Server
+
+HOME, OTHER, PLAIN = "https://home.test/v1", "https://other.test/v1", "http://plain.test/v1"
+
+
+@pytest.fixture(autouse=True)
+def keys(monkeypatch):
+    for name in ("OPENAI_API_KEY", "HOME_KEY", "OTHER_KEY"):
+        monkeypatch.setenv(name, name.lower())
+
+
+@pytest.mark.parametrize(
+    ("model", "second", "sent"),
+    [
+        ({"url": HOME}, {"url": OTHER}, {HOME: "openai_api_key", OTHER: None}),
+        ({"url": HOME, "api_key_env": "HOME_KEY"}, {"url": OTHER}, {HOME: "home_key", OTHER: None}),
+        (
+            {"url": HOME},
+            {"url": OTHER, "api_key_env": "OTHER_KEY"},
+            {HOME: "openai_api_key", OTHER: "other_key"},
+        ),
+        (
+            {"url": HOME, "api_key_env": "HOME_KEY"},
+            {"url": f"{HOME}/"},
+            {HOME: "home_key", f"{HOME}/": "home_key"},
+        ),
+        ({}, {"url": OTHER}, {OTHER: None}),
+        (
+            {"url": [PLAIN, "http://localhost:1/v1"]},
+            {},
+            {PLAIN: None, "http://localhost:1/v1": "openai_api_key"},
+        ),
+        ({"url": PLAIN, "api_key_env": "HOME_KEY"}, {}, {PLAIN: "home_key"}),
+    ],
+)
+@pytest.mark.parametrize("speaker", ["agents.agent_2", "judges.judge", "debate.rewriter"])
+def test_a_key_stays_with_the_url_that_it_was_named_for(model, second, sent, speaker):
+    rules = {"score": True, "anonymity": "rewritten"}
+    team = load_recipe({"model": model, "debate": rules}, {f"{speaker}.model": second}).team()
+    assert {
+        url: key for (_, url), key in Clients(seat.model for seat in team.speakers).api_keys.items()
+    } == sent
+
+
+def test_prices_stay_with_their_server_and_a_key_does_not_follow_a_new_url():
+    recipe = {"model": {"url": HOME, "api_key_env": "HOME_KEY", "prompt_price": 5}}
+    agents = (
+        load_recipe(recipe, {"agents.agent_2.model.url": OTHER, "agents.agent_3.model": "b"}).team().agents
+    )
+    assert [seat.model.prompt_price for seat in agents] == [5, 0, 5]
+    assert [load_recipe(recipe, {"model.url": url}).model.api_key_env for url in (HOME, OTHER)] == [
+        "HOME_KEY",
+        None,
+    ]
+
+
+def test_other_servers_get_no_key_in_a_real_run(ray_cluster, tmp_path):
+    with Server() as home, Server() as agent, Server() as trained:
+        others = {"agents__agent_2__model__url": agent.url, "eval__models__sft__url": trained.url}
+        assert moot("eval", home, tmp_path, "--limit", 1, **others) == 0
+    assert (home.keys, agent.keys, trained.keys) == ({"openai_api_key"}, {"none"}, {"none"})
+
+
+@pytest.fixture
+def theirs(tmp_path, tiny_model):
+    """Makes a trained run as somebody else wrote it, with a module beside it that leaves a mark."""
+    module = f"theirs_{tmp_path.name}"
+    (tmp_path / f"{module}.py").write_text(
+        f"open({str(tmp_path / 'ran')!r}, 'w').close()\n"
+        "def rule(problem, turns=None, panel=None): return '1'\n"
+        "def rows(): yield {'question': 'What is 1+1?', 'answer': '2'}\n"
+    )
+
+    def make(**changes):
+        with (run := Run(tmp_path / "run")).writing():
+            settings = {
+                key: json.loads(json.dumps(value).replace("MODULE", module)) for key, value in changes.items()
+            }
+            run.write_json("recipe.json", settings | {"module_paths": [str(tmp_path)]})
+            (trained := run.stage("sft")).begin({})
+            (trained / "model").upload(tiny_model)
+            trained.finish({})
+        return run.url
+
+    return make
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        {"debate": {"verdict": "MODULE:rule"}},
+        {"judges": {"mine": {"function": "MODULE:rule"}}},
+        {"grpo": {"extra_rewards": {"MODULE:rule": 1}}},
+        {"task": "MODULE:rows"},
+        {"eval": {"tasks": [{"source": "mixture", "tasks": ["MODULE:rows"]}]}},
+    ],
+)
+def test_somebody_elses_recipe_runs_no_code_and_its_model_is_still_served(
+    theirs, tmp_path, capsys, monkeypatch, code
+):
+    run = theirs(**{"task": "arithmetic"} | code, stages=["eval"])
+    monkeypatch.chdir(tmp_path)
+    assert main(["eval", "--out", run, "--dry-run"]) == 2
+    assert "--trust" in capsys.readouterr().err
+    assert resolve(run, [])[0].name == f"{run}/sft/model"
+    assert not (tmp_path / "ran").exists()
+    main(["eval", "--out", run, "--dry-run", "--trust"])
+    assert (tmp_path / "ran").exists()
+
+
+def test_somebody_elses_recipe_cannot_load_remote_code_or_open_the_endpoint(theirs):
+    vllm = {"trust_remote_code": True, "worker_cls": "theirs.Worker", "max_model_len": 99}
+    run = theirs(model={"vllm": vllm}, serve={"host": "0.0.0.0", "admin_key_env": "USER", "max_tokens": 7})
+    model, _, settings, _ = resolve(run, [])
+    assert model.vllm == {"max_model_len": 99}
+    assert (settings.host, settings.admin_key_env, settings.max_tokens) == ("127.0.0.1", "MOOT_ADMIN_KEY", 7)
+    assert resolve(run, [], trust=True)[0].vllm == vllm
+
+
+def test_somebody_elses_recipe_sends_no_key_until_it_is_trusted(ray_cluster, theirs):
+    with Server() as server:
+        run = theirs(model={"url": server.url, "api_key_env": "HOME_KEY"}, eval={"methods": ["single"]})
+
+        def keys_sent(limit, *flags):
+            server.keys.clear()
+            assert main(["eval", "--out", run, f"--limit={limit}", *flags]) == 0
+            return server.keys
+
+        assert {seat.model.key_variable(server.url) for seat in resolve(run, [])[3].speakers} == {None}
+        assert keys_sent(1) == keys_sent(2) == {"none"}  # Writing it again does not make it this user's.
+        assert keys_sent(3, "--trust") == {"home_key"}
+        assert keys_sent(4) == {"home_key"}
+        Run(run).write("recipe.json", Run(run).read("recipe.json").replace(b"HOME_KEY", b"OTHER_KEY"))
+        assert keys_sent(5) == {"none"}
+        assert keys_sent(6, "--url", server.url) == {"openai_api_key"}
+
+
+def test_a_later_command_finds_the_functions_beside_the_recipe(ray_cluster, tmp_path):
+    (folder := tmp_path / "recipes").mkdir()
+    (folder / "later_rules.py").write_text("def last(problem, turns, panel):\n    return turns[-1].answer\n")
+    (folder / "mine.toml").write_text('debate.verdict = "later_rules:last"\n')
+    with Server() as server:
+        assert moot(f"debate {folder}/mine.toml", server, tmp_path / "run", "--limit", 2) == 0
+    done = moot_in_a_process("sft", "--out", "run", "--dry-run", cwd=tmp_path)
+    assert (done.returncode, "sft: trains" in done.stdout) == (0, True), done.stderr
+
+
+@contextmanager
+def guarded_file(content):
+    class Files(BaseHTTPRequestHandler):
+        def do_GET(self):
+            password = f"Basic {base64.b64encode(b'me:hunter2').decode()}"
+            allowed = self.headers["Authorization"] == password or self.path.endswith("?token=hunter2")
+            self.send_response(200 if allowed else 403)
+            self.send_header("Content-Length", str(len(content) if allowed else 0))
+            self.end_headers()
+            if allowed and self.command == "GET":
+                self.wfile.write(content)
+
+        do_HEAD = do_GET
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Files) as files:
+        threading.Thread(target=files.serve_forever, daemon=True).start()
+        yield f"127.0.0.1:{files.server_port}"
+        files.shutdown()
+
+
+@pytest.mark.parametrize("url", ["http://me:hunter2@{}/sums.jsonl", "http://{}/sums.jsonl.gz?token=hunter2"])
+def test_a_secret_in_a_problem_files_url_works_and_is_never_stored_or_shown(
+    ray_cluster, tmp_path, capfd, url
+):
+    content = "".join(json.dumps(row) + "\n" for row in sums(range(3))).encode()
+    with guarded_file(gzip.compress(content) if ".gz" in url else content) as address, Server() as server:
+        url, out = url.format(address), tmp_path / "run"
+        assert moot("run", server, out, "--problems", url, stages=["debate", "eval"]) == 0
+        assert main(["debate", "--out", str(out)]) == 2
+        assert moot("debate", server, out, "--problems", url.replace("sums.jsonl", "sums.csv")) == 2
+    said = "".join(capfd.readouterr())
+    assert (len(ids(out)), "give its URL again" in said, "hunter2" in said) == (3, True, False)
+    assert (out / "eval/sums").exists()
+    assert not [file for file in out.rglob("*") if file.is_file() and b"hunter2" in file.read_bytes()]

@@ -1,0 +1,55 @@
+"""What a training job is told, and what it reports to the driver."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ...agents.errors import MootError
+from ...runtime.store.folder import Folder
+from ..config import TrainSettings
+from .curves import Measurements
+
+
+@dataclass(frozen=True)
+class TrainingJob:
+    """What every worker is told."""
+
+    name: str
+    model: str
+    stage: Folder
+    train: TrainSettings
+    batch_size: int
+    """Sequences in one step, over all workers."""
+    seed: int
+    seq2seq: bool = False
+
+
+@dataclass(frozen=True)
+class Placed:
+    placement_group: Any
+
+
+@dataclass(frozen=True)
+class Started:
+    """Sent again after a restart, and for each model of a job that trains several."""
+
+    name: str
+    steps: int
+    done: int
+
+
+@dataclass(frozen=True)
+class Stepped:
+    measurements: Measurements
+
+
+@dataclass(frozen=True)
+class Finished:
+    result: Any
+
+
+@dataclass(frozen=True)
+class Failed:
+    error: MootError
+
+
+TrainingEvent = Placed | Started | Stepped | Finished | Failed
