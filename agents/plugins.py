@@ -62,6 +62,15 @@ async def call(function: Callable[..., Any], *arguments: Any) -> Any:
     return await result if isawaitable(result) else result
 
 
+def modules_beside(module: str) -> list[ModuleType]:
+    """The loaded top-level modules of the folder that holds a user's module. An installed one has none."""
+    root = _import_root(module.partition(".")[0])
+    if not root or root.is_relative_to(sysconfig.get_path("purelib")):
+        return []
+    names = [name for name in sys.modules if "." not in name and name != "__main__"]
+    return [sys.modules[name] for name in names if _import_root(name) == root]
+
+
 def _import_function(name: str, folder: Path | None) -> Callable[..., Any]:
     try:
         with _importing_from(folder):
@@ -133,11 +142,7 @@ def _pickled_by_value(function: Callable[..., Any]) -> bytes:
     """The function with the modules beside it, which other machines lack."""
     import cloudpickle
 
-    root = _import_root(getattr(function, "__module__", "").partition(".")[0])
-    neighbours = []
-    if root and not root.is_relative_to(sysconfig.get_path("purelib")):
-        names = [name for name in sys.modules if "." not in name and name != "__main__"]
-        neighbours = [sys.modules[name] for name in names if _import_root(name) == root]
+    neighbours = modules_beside(getattr(function, "__module__", ""))
     for module in neighbours:
         cloudpickle.register_pickle_by_value(module)
     try:
@@ -148,6 +153,7 @@ def _pickled_by_value(function: Callable[..., Any]) -> bytes:
 
 
 def _import_root(module: str) -> Path | None:
+    # Some lazy modules import things when they are asked for an attribute that they lack.
     if not (file := getattr(sys.modules.get(module), "__dict__", {}).get("__file__")):
         return None
     return Path(file).parent.parent if file.endswith("__init__.py") else Path(file).parent

@@ -98,6 +98,10 @@ class Settings(BaseModel):
         """The keys that the values of the others make irrelevant."""
         return set()
 
+    def section_of(self, *names: str) -> Section:
+        whole = self.section()
+        return Section({name: whole[name] for name in names}, whole.unused, whole.optional)
+
     def section(self) -> Section:
         """What a stage that these settings shape records of them."""
         fields = {name: f for name, f in type(self).model_fields.items() if OPERATIONAL not in f.metadata}

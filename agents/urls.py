@@ -3,6 +3,8 @@
 import re
 from ipaddress import ip_address
 
+SECRET_REMOVED = "#secret-not-stored"
+"""Ends a stored URL that lost a password or a query. Without them it might name another file."""
 _PASSWORD = re.compile(r"(?<=://)[^/\s?#]*@")
 _QUERY = re.compile(r"(://[^\s?#]*)[?#]\S*?(?=[.,:;'\")]*(?:\s|$))")
 

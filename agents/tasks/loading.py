@@ -96,7 +96,7 @@ def _choose(
     problems: Iterator[Problem], task: TaskSettings, split: Split, twins: TwinRule
 ) -> Iterator[Problem]:
     if task.is_function and task.limit:  # It may never end, and a search of it must.
-        problems = islice(problems, max(MOST_GENERATED, 100 * task.limit))
+        problems = islice(problems, max(MOST_GENERATED, 10 * task.limit))
     if split != "all" and not task.has_test_split:
         # By the question's hash, so that copies of a question fall on one side however the source changes.
         problems = (

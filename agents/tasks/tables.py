@@ -15,8 +15,8 @@ import fsspec
 from fsspec.utils import infer_compression
 from pydantic_core import from_json
 
-from ..errors import InputError
-from ..urls import without_secrets
+from ..errors import InputError, first_line
+from ..urls import SECRET_REMOVED, without_secrets
 
 Row = dict[str, Any]
 Rows = Iterator[tuple[str, Row]]
@@ -74,13 +74,14 @@ def table_format(path: str) -> str | None:
 
 def read_table(path: str, columns: Columns) -> Rows:
     """Stream a file's rows, without the empty ones. A CSV cell is always text, just as it was typed."""
+    if path.endswith(SECRET_REMOVED):
+        raise InputError(f"{path} had a password or a query, which Moot never stores: give its URL again.")
     try:
         fs, inner = fsspec.url_to_fs(path)
     except (ImportError, ValueError) as error:
         raise InputError(f"Cannot open {path}: {error}.") from None
     if not fs.isfile(inner):
-        hint = " If it needs a password or a token, give its URL again: Moot never stores those."
-        raise InputError(f"{path} is not a file.{hint if '://' in path else ''}")
+        raise InputError(f"{path} is not a file.")
     if (suffix := table_format(path)) is None:
         raise InputError(
             f"{path} is not a table that Moot reads: its name must end in {', '.join(_READERS)}."
@@ -95,6 +96,11 @@ def read_table(path: str, columns: Columns) -> Rows:
         raise InputError(f"{path} is not UTF-8 text: save it again as UTF-8.") from None
     except (InputError, EOFError, zlib.error, BadGzipFile) as error:
         raise InputError(f"{path}, {error}") from None
+    except Exception as error:
+        if "://" not in path:
+            raise
+        # Each store has errors of its own, and their tracebacks would show the URL's secrets.
+        raise InputError(f"Cannot read {path}: {first_line(error)}.") from None
 
 
 def _lines(file: IO[str]) -> Iterator[str]:

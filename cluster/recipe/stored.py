@@ -11,7 +11,7 @@ from typing import Any, NoReturn, Self
 
 from ...agents.errors import InputError
 from ...agents.plugins import FunctionRef
-from ...agents.urls import without_secrets
+from ...agents.urls import SECRET_REMOVED, without_secrets
 from ...runtime.progress import console
 from ...runtime.store.run import Run
 from ..config import Recipe
@@ -85,8 +85,8 @@ class StoredRecipe:
 def store_recipe(run: Run, recipe: Recipe, trusted: bool) -> None:
     data = recipe.stored()
     for table in tables_in(data):
-        if isinstance(table.get("source"), str):
-            table["source"] = without_secrets(table["source"])
+        if isinstance(source := table.get("source"), str) and without_secrets(source) != source:
+            table["source"] = without_secrets(source) + SECRET_REMOVED
     content = (json.dumps(data, indent=2) + "\n").encode()
     if trusted:
         with suppress(OSError):  # With no home to write to, later commands need the recipe or --trust.

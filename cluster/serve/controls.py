@@ -12,7 +12,7 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Any
+from typing import TypedDict, final
 
 import numpy as np
 
@@ -24,6 +24,23 @@ from .protocol import ApiError
 
 FRESH = 0.5
 MOST_VECTORS = 64
+
+
+@final
+class FileChange(TypedDict):
+    name: str
+    file: str | None
+    """Where the uploaded vector is kept, or None when it is deleted."""
+
+
+@final
+class DefaultChange(TypedDict):
+    name: str
+    strength: float
+    locked: bool
+
+
+SteeringChange = FileChange | DefaultChange
 
 
 @dataclass
@@ -67,14 +84,15 @@ class SteeringState:
         along_D = held_DK @ np.linalg.lstsq(held_DK, vector.values)[0]
         rest_D = (vector.values - along_D).astype(np.float32)
         # Rounding leaves a little of a vector that lies wholly along them, and it points anywhere.
-        return Vector(name, vector.layer, rest_D * (np.linalg.norm(rest_D) > 1e-4 * np.linalg.norm(along_D)))
+        negligible = np.linalg.norm(rest_D) <= 1e-4 * np.linalg.norm(along_D)
+        return Vector(name, vector.layer, np.zeros_like(rest_D) if negligible else rest_D)
 
 
 class Controls:
     def __init__(self, vectors: Mapping[str, Vector], state: Folder | None, model_path: str) -> None:
         """`vectors` are those that the server starts with, and `state` holds what has changed since."""
         self._first, self._state, self._model_path = vectors, state, model_path
-        self._changes: dict[int, dict[str, Any]] = {}
+        self._changes: dict[int, SteeringChange] = {}
         self._current, self._read_at, self._reading = SteeringState(dict(vectors)), -FRESH, asyncio.Lock()
 
     async def current(self) -> SteeringState:
@@ -129,7 +147,7 @@ class Controls:
             raise ApiError(409, "This server has nowhere to keep changes: start it with serve.state set.")
         return self._state
 
-    async def _record(self, change: dict[str, Any]) -> None:
+    async def _record(self, change: SteeringChange) -> None:
         log, entry = self._writable() / "changes", json.dumps(change).encode()
 
         def append() -> None:
@@ -139,18 +157,19 @@ class Controls:
         await asyncio.to_thread(append)
         await asyncio.sleep(FRESH)
 
-    def _replay(self, state: Folder, changes: Mapping[int, dict[str, Any]]) -> SteeringState:
+    def _replay(self, state: Folder, changes: Mapping[int, SteeringChange]) -> SteeringState:
         sources: dict[str, Vector | str] = dict(self._first)
-        settings: dict[str, dict[str, Any]] = {}
+        settings: dict[str, DefaultChange] = {}
         for _, change in sorted(changes.items()):
             name = change["name"]
-            if change.get("file"):
+            if "file" not in change:
+                if name in sources:
+                    settings[name] = change
+            elif change["file"]:
                 sources[name] = change["file"]
-            elif "file" in change:
+            else:
                 sources.pop(name, None)
                 settings.pop(name, None)
-            elif name in sources:
-                settings[name] = change
 
         def loaded(name: str, source: Vector | str) -> Vector:
             if isinstance(source, Vector):

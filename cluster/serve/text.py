@@ -33,6 +33,6 @@ class Untagged:
             return "" if opens or (last and tags.end() == len(text)) else "\n\n"
 
         shown, tags = _TAGS.subn(gap, text)
-        self._tagged |= bool(tags)
-        self._started |= bool(shown)
+        self._tagged = self._tagged or tags > 0
+        self._started = self._started or shown != ""
         return shown

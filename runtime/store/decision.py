@@ -33,6 +33,8 @@ def decide(
     """Reads and never writes. `is_whole` says whether a finished stage holds just what is now wanted."""
     own, earlier = run.stage(path), (ancestor.stage(path) for ancestor in run.ancestors)
     matching = [stage for stage in earlier if stage.begun and fingerprint.matches(stage)]
+    # In place, a mended function may go on. Another run's work counts only if the same code made it.
+    matching = list(filter(fingerprint.has_code_of, matching))
     if not own.begun and own.names():
         raise InputError(f"{own} holds files that Moot did not write: choose another --out.")
     if own.holds_paid_work:
@@ -55,7 +57,10 @@ def carry_out(run: Run, decision: Decision, fingerprint: Fingerprint) -> None:
         run.borrow(decision.path, decision.stage)
     elif decision.needs_work:
         run.release_downstream(decision.path)
+        stage, record = decision.stage, fingerprint.record
         if decision.action == "start":
-            decision.stage.remove()
-        decision.stage.reopen()
-        decision.stage.begin(fingerprint.record)
+            stage.remove()
+        elif not fingerprint.has_code_of(stage):
+            record["code"] = "several versions"
+        stage.reopen()
+        stage.begin(record)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 from ...agents.sections import Section
 from . import format_1
 from .stage import StageFolder
+from .user_code import code_digests
 
 CONTENT = "content"
 """The input that is a digest of the debates, problems or texts that a stage reads."""
@@ -45,7 +46,15 @@ class Fingerprint:
     def record(self) -> dict[str, Any]:
         """What the stage keeps in `stage.json`."""
         inputs = {name: each.value for name, each in self.inputs.items()}
-        return {**self.settings, **inputs, "made_from": list(self.made_from)}
+        return {**self.settings, **inputs, "made_from": list(self.made_from), "code": self.code}
+
+    @cached_property
+    def code(self) -> dict[str, int]:
+        return code_digests(self.settings)
+
+    def has_code_of(self, stage: StageFolder) -> bool:
+        """Whether the user's functions are as they were. Format 1 did not record that."""
+        return stage.record.get("code", self.code) == self.code
 
     def matches(self, stage: StageFolder) -> bool:
         return not any(changes(stage.record, self.settings)) and not any(self._changed_inputs(stage))
@@ -77,6 +86,9 @@ def changes(old: Any, new: Any, unused: bool = False, key: str = "") -> Iterator
             names = [name for name in names if name in old or name not in new.optional]
         for name in names:
             yield from changes(old.get(name), new.get(name), unused, f"{key}.{name}" if key else name)
+    elif isinstance(new, tuple) and new and isinstance(new[0], Section) and len(old or ()) == len(new):
+        for index, pair in enumerate(zip(old, new, strict=True)):
+            yield from changes(*pair, unused, f"{key}.{index}")
     elif old != json.loads(text := json.dumps(new)):
         yield f"{key} was {json.dumps(old):.80} and is now {text:.80}"
 

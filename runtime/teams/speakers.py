@@ -84,16 +84,9 @@ class JudgeSpec(SpeakerSpec):
         return load_function(self.function) if self.function else None
 
     def section(self) -> Section:
-        module, _, function = (self.function or "").partition(":")
-        return (
-            super()
-            .section()
-            .plus(
-                {"rubric": self.rubric, "function": function or None, "module": module},
-                unused=["model", "sampling", "rubric"] if function else [],
-                optional=["module"],
-            )
-        )
+        function = {"function": getattr(self.scorer, "__qualname__", None), "source": self.function}
+        unused = ["model", "sampling", "rubric"] if self.function else []
+        return super().section().plus({"rubric": self.rubric, **function}, unused, optional=["source"])
 
     def judge(
         self, engines: Engines, seed: int, log: list[Turn], anonymizer: Anonymizer | None = None

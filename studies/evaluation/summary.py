@@ -53,7 +53,7 @@ def measure(traces: Iterable[Trace], metric: Metric = "accuracy") -> Measures:
             "prompt_tokens": trace.prompt_tokens,
             "completion_tokens": trace.completion_tokens,
             "unanswered": 1 if trace.answer is None else 0,
-            "truncated": sum(turn.finish_reason == "length" for turn in replies) / (len(replies) or 1),
+            "truncated": [turn.finish_reason for turn in replies].count("length") / (len(replies) or 1),
         }
         for name, value in values.items():
             samples[name][trace.problem.id].append(value)

@@ -160,7 +160,7 @@ def _measures(text: str, tokens: Sequence[str], sentences: Sequence[str]) -> lis
     sizes += [sum(lengths) / len(lengths), lengths[0], lengths[-1], max(lengths)]
     shares = [
         len(set(words)) / len(words),
-        sum(word in _FUNCTION_WORDS for word in words) / len(words),
+        sum(1 for word in words if word in _FUNCTION_WORDS) / len(words),
         len(zlib.compress(_encode(text))) / (len(text) + 8),
         len({sentence[:8] for sentence in sentences}) / len(lengths),
     ]

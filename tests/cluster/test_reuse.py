@@ -15,6 +15,7 @@ from moot.runtime.store.run import Run
 from moot.runtime.store.shards import Shards
 from support.commands import moot
 from support.debates import ROOT
+from support.debates import moot as moot_in_a_process
 from support.runs import asked_since, ids, summary, sums, write_rows
 from support.server import Server, error, expression_in, prompt_of, solve
 
@@ -259,3 +260,29 @@ def test_after_random_edits_a_run_from_an_old_one_equals_a_fresh_one_and_asks_on
             paid |= needed
             for _ in range(random.randint(1, 3)):
                 edit(random, rows, settings)
+
+
+def test_another_runs_work_is_reused_only_if_the_same_code_made_it(server, tmp_path):
+    def debate(out, last, other, *flags):
+        (tmp_path / "reuse_seats.py").write_text(f"SEAT = {last}")
+        (tmp_path / "reuse_rules.py").write_text(
+            "from reuse_seats import SEAT\n"
+            "def pick(turns):\n    return turns[SEAT]\n"
+            f"def rule(problem, turns, panel):\n    return pick(turns).answer  # {other}\n"
+            f"def unrelated():\n    return {other}\n"
+        )
+        arguments = [
+            "--model=m",
+            f"--url={server.url}",
+            "--set=debate.verdict=reuse_rules:rule",
+            "--out",
+            out,
+        ]
+        done = moot_in_a_process("debate", *arguments, *flags, cwd=tmp_path)
+        assert done.returncode == 0, done.stderr
+        return len(asked_since(server))
+
+    assert debate("old", 0, 1, "--limit=2") == 2
+    assert debate("same", 0, 22, "--limit=2", "--from=old") == 0
+    assert debate("other", -1, 1, "--limit=2", "--from=old") == 2
+    assert debate("old", -1, 1, "--limit=2") == 0

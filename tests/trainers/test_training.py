@@ -95,7 +95,7 @@ def base(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def sft(ray_cluster, tmp_path_factory, base, debate):
-    traces = [debate(n // 2, answer=str(n % 2 + 1)) for n in range(34)] + [debate(question="Long. " * 51)]
+    traces = [debate(n // 2, answer=str(n % 2 + 1)) for n in range(34)] + [debate(question="Long. " * 50)]
     stage = begun(tmp_path_factory.mktemp("sft"))
     train = TrainSettings(workers=2, zero_stage=3, micro_batch_size=8, restarts=0, report_to=("tensorboard",))
     held_out = ProblemSet.of([debate(16).problem])

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from ....agents.digest import digest
 from ....agents.sections import Section
+from ....agents.tasks.loading import MOST_GENERATED
 from ....runtime.scheduler.steps import ComputeStep, Step
 from ....runtime.store.fingerprint import CONTENT, Input
 from ....runtime.store.format_1 import digest_of_each, written_as
@@ -23,7 +24,8 @@ class GrpoStage(Stage):
         )
         model = context.model("sft" if settings.start == "sft" else None)
         # The limit of a generated or public task is for its debates, and GRPO goes on to new problems.
-        task = recipe.task if recipe.task.is_file else recipe.task.varied(limit=10**9)
+        enough = settings.steps * settings.problems_per_step + MOST_GENERATED
+        task = recipe.task if recipe.task.is_file else recipe.task.varied(limit=enough)
         problems, held_out = context.splits.for_training(task), context.splits.held_out_from("grpo")
         chosen, _ = choose_problems(problems(), settings, held_out)
 

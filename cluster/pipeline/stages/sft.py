@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from ....agents.debate.trace import Trace
 from ....agents.digest import digest_of_set
-from ....agents.sections import Section
 from ....runtime.scheduler.steps import ComputeStep, Step
 from ....runtime.store.fingerprint import CONTENT, Input
 from ....runtime.store.format_1 import digest_of_each, written_as
@@ -49,7 +48,7 @@ def sft_step(context: RunContext, variant: SftVariant) -> ComputeStep:
     debates = context.awaited_debates or digest_of_set(trace.content for trace in usable())
     fingerprint = student.fingerprint(
         "student",
-        Section({"sft": section, "seed": recipe.seed}),
+        recipe.section_of("twins", "seed").plus({"sft": section}),
         {CONTENT: Input("the debates to learn from", debates)},
         ["debate"],
         content_in_format_1,
