@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from rich.console import Console
 
-from ..agents.debate.prompts import label
+from ..agents.debate.personas import label
 from ..agents.debate.trace import Trace
 from ..runtime.progress import console
 

@@ -22,3 +22,8 @@ class Persona:
 
 INTERNALIZED = Persona("internalized", "")
 """A trained model, which gets the bare question and writes its own debate."""
+
+
+def label(name: str) -> str:
+    """A speaker's name as a heading shows it."""
+    return name.replace("_", " ").capitalize()

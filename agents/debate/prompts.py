@@ -6,17 +6,13 @@ from collections.abc import Sequence
 from ..config import Rules
 from ..problem import Problem
 from .chat import Message, assistant, system, user
-from .personas import INTERNALIZED, Persona
+from .personas import INTERNALIZED, Persona, label
 from .trace import Turn
 from .transcript import defuse
 
 _FORMS = {"number": "a number", "choice": "a letter", "math": "in \\boxed{}", "estimate": "a number and unit"}
 _HEADING = re.compile(r"^(?=\W*(?:Agent|Answer|Reply)[ _]\w+ wrote:)", re.MULTILINE | re.IGNORECASE)
 _THINKING = re.compile(r"\A.*</think>|<think>.*\Z", re.DOTALL)
-
-
-def label(name: str) -> str:
-    return name.replace("_", " ").capitalize()
 
 
 def quote(text: str) -> str:

@@ -68,6 +68,7 @@ class RunContext:
         self.planned: dict[str, Decision] = {}
         """Empty once the plan is being carried out, when the run folder itself is up to date."""
         self.debate_job: GenerationJob | None = None
+        self._debates_read: list[Trace] = []
         self.failures: list[str] = []
         """Failures that later stages can go on without. The command still exits with 1."""
 
@@ -110,7 +111,15 @@ class RunContext:
 
     def debates(self) -> Iterator[Trace]:
         """The run's debates, each once, of the problems as they now stand."""
-        return self.debate_job.traces() if self.debate_job else iter(self._stored_debates)
+        traces = self.debate_job.traces if self.debate_job else self._stored_debates.traces
+        if not (self.planned and "sft" in self.stages):
+            return traces()
+        # SFT needs them all in memory anyway, so the stages of a plan can share one reading.
+        self._debates_read = self._debates_read or list(traces())
+        return iter(self._debates_read)
+
+    def end_planning(self) -> None:
+        self.planned, self._debates_read = {}, []
 
     @cached_property
     def _stored_debates(self) -> CurrentRows:

@@ -33,7 +33,7 @@ class CurrentRows:
             or any(_asked(Trace.problem_of(record)) in self._rows for record in self._shards.light_records())
         )
 
-    def __iter__(self) -> Iterator[Trace]:
+    def traces(self) -> Iterator[Trace]:
         for trace in self._shards:
             debated = trace.problem
             from_a_file = self._parts is None or not self._parts.isdisjoint(debated.id.split("/")[:-1])

@@ -48,7 +48,7 @@ class RunPlan:
 
     def carry_out(self) -> dict[str, Any]:
         """Returns each stage's summary."""
-        self.context.planned = {}
+        self.context.end_planning()
         results, earlier = {}, list[Step]()
         for name, stage in self._stages.items():
             steps: Iterable[Step] = self.steps[name]

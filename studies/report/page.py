@@ -7,7 +7,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from ...agents.debate.prompts import label
+from ...agents.debate.personas import label
 from ...agents.debate.trace import Trace
 from ...agents.grading import is_correct
 from ...agents.urls import without_secrets

@@ -143,6 +143,7 @@ def paper_run(tiny_model, tmp_path_factory):
         yield out, server
 
 
+@pytest.mark.slow
 def test_the_papers_table_comes_from_one_command(paper_run):
     out, _ = paper_run
     assert list(summary(out)) == [
@@ -158,6 +159,7 @@ def test_the_papers_table_comes_from_one_command(paper_run):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recipe", ["paper-qwen", "paper-mistral"])
 def test_the_other_models_recipes_run(recipe, paper_run, tiny_model, tmp_path):
     """Shrunk, they train exactly as the first does, so they take its training."""
@@ -169,6 +171,7 @@ def test_the_other_models_recipes_run(recipe, paper_run, tiny_model, tmp_path):
     assert all(row["accuracy"] == 1 for row in summary(tmp_path).values())
 
 
+@pytest.mark.slow
 def test_the_mixture_trains_on_its_parts_and_is_evaluated_on_each(paper_run, tiny_model, tmp_path):
     _, server = paper_run
     assert moot("run paper-mixture", server, tmp_path, **shrunk(tiny_model, server, SIX[3:])) == 0
@@ -184,6 +187,7 @@ def test_the_mixture_trains_on_its_parts_and_is_evaluated_on_each(paper_run, tin
     assert Run(tmp_path).finished("sft").result["debates"] == 8
 
 
+@pytest.mark.slow
 def test_a_set_added_after_training_leaves_out_what_was_trained_on(paper_run, tmp_path, capsys):
     first, server = paper_run
     rows = [

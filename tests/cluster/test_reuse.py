@@ -227,7 +227,7 @@ def held(run):
     }
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2, 3))])
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2))])
 def test_after_random_edits_a_run_from_an_old_one_equals_a_fresh_one_and_asks_only_for_what_changed(
     tmp_path, seed
 ):

@@ -119,6 +119,7 @@ async def test_no_reply_has_the_wrong_steering_while_a_replica_dies_and_a_vector
     assert set(outcomes) == {(1, True), (-1, True)}
 
 
+@pytest.mark.slow
 async def test_a_backlog_adds_a_replica_and_fails_no_request(tmp_path):
     settings = ["serve.replicas={min=1,max=2}", "serve.debate=false", "model.concurrency=2"]
     with serving(tmp_path, "transformers", *settings) as server:

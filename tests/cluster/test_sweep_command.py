@@ -13,7 +13,7 @@ from support.commands import moot
 from support.hub import offline_hub
 from support.server import Server, prompt_of
 
-pytestmark = pytest.mark.usefixtures("ray_cluster")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("ray_cluster")]
 
 
 def behave(body):

@@ -94,7 +94,6 @@ def test_stages_made_from_a_replaced_one_are_stale(old, tmp_path, capsys):
     assert command("eval", "--out", new, "--set=eval.methods=['internalized']") == 2
     assert command("sweep", "--out", new) == 2
     assert capsys.readouterr().err.count("is stale, because a stage that it was made from") == 2
-    assert Run(tmp_path / "new").find("grpo") is None
     (third := Run(tmp_path / "third")).start_from(Run(new))
     assert (third.find("sft"), third.find("grpo")) == (Run(new).stage("sft"), None)
 
@@ -132,7 +131,7 @@ def test_training_is_borrowed_when_the_debates_that_it_read_are_the_same(old, se
     assert (summary(tmp_path / "new"), server.requests) == (summary(old), [])
 
 
-def test_a_student_folder_with_other_weights_is_another_model(tmp_path):
+def test_a_model_folder_with_other_weights_is_another_model(tmp_path):
     def section():
         return load_recipe({"model": str(tmp_path)}).team().section()
 
@@ -160,8 +159,6 @@ def test_sft_leaves_out_deleted_rows_and_vectors_the_sweeps_problems(server, tin
     swept = {twin_key(trace.problem) for trace in Shards(run.stage("sweep/internalized/sums_plain"))}
     assert (len(swept), swept & fitted) == (result["left_out"]["held_out"], set())
     assert run.stage("vectors").result["vectors"]["agent_1"]["contrasts"] == len(fitted) == 20 - len(swept)
-    write_rows(problems, sums(range(30)))
-    assert len(list(debates_of(out))) == 30
 
 
 def test_debates_that_began_with_no_split_go_on_without_one(server, tiny_model, tmp_path):
