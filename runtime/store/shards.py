@@ -72,12 +72,14 @@ class Shards:
         seen: set[int] = set()
         columns = columns and list(dict.fromkeys(["id", "sample", *columns]))
         for name in self._names():
-            table, firsts = self._read(name, columns), []
-            for row, key in enumerate(map(slot, table["id"].to_pylist(), table["sample"].to_pylist())):
-                if key not in seen:
-                    seen.add(key)
-                    firsts.append(row)
-            if len(firsts) < len(table):
+            table = self._read(name, columns)
+            slots = list(map(slot, table["id"].to_pylist(), table["sample"].to_pylist()))
+            new = set(slots) - seen
+            seen |= new
+            if len(new) < len(table):
+                firsts = sorted(
+                    {key: row for row, key in reversed(list(enumerate(slots))) if key in new}.values()
+                )
                 self.has_repeats, table = True, table.take(pa.array(firsts, pa.int64()))
             yield table
 
