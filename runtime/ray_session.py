@@ -17,6 +17,8 @@ import psutil
 from ..agents.errors import InputError, MootError
 from .private_apis import keep_ray_on_loopback
 
+_SECONDS_TO_STOP = 30
+
 
 def private_environment(home: str | Path) -> dict[str, str]:
     """The variables under which Ray listens on loopback, demands a token and makes no outside request."""
@@ -122,16 +124,17 @@ def _stopping_if_lost(vital: Sequence[psutil.Process], stopping: threading.Event
 
     A signal that sets `stopping` may have ended them too, and then they are not missed.
     """
-    lost = list[str]()
+    lost, names, user = list[str](), {process: process.name() for process in vital}, threading.get_ident()
     # A background job ignores SIGINT, and the command line takes SIGTERM for the same.
     interrupt = signal.SIGINT if callable(signal.getsignal(signal.SIGINT)) else signal.SIGTERM
-    names, user = {process: process.name() for process in vital}, threading.get_ident()
+    over = threading.Event()
 
     def watch() -> None:
-        while not lost and not stopping.wait(0.5):
+        while not lost and not over.wait(0.5) and not stopping.is_set():
             lost.extend(name for process, name in names.items() if not _is_alive(process))
-        if lost and not stopping.is_set():
+        while lost and not over.is_set():
             signal.pthread_kill(user, interrupt)
+            over.wait(_SECONDS_TO_STOP)  # Stopping may wait on Ray too.
 
     threading.Thread(target=watch, daemon=True).start()
     try:
@@ -139,12 +142,13 @@ def _stopping_if_lost(vital: Sequence[psutil.Process], stopping: threading.Event
     except (KeyboardInterrupt, Exception):
         if not lost:
             raise
+    finally:
+        over.set()
+    if lost:
         raise MootError(
             f"Ray's {lost[0]} process died, perhaps for want of memory. "
             "Finished work is saved, and the same command resumes."
-        ) from None
-    finally:
-        stopping.set()
+        )
 
 
 def _is_alive(process: psutil.Process) -> bool:

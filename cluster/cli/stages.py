@@ -74,7 +74,7 @@ def _run(
     from ..terminal import printable, results
     from .request import resolve_request
 
-    asked = resolve_request(source, [url for url in (out, start_from) if url], flags, stages, trust)
+    asked = resolve_request(source, out, start_from, flags, stages, trust)
     if dry_run:
         from ..pipeline.dry_run import dry_run as describe
 

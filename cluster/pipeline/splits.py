@@ -44,7 +44,7 @@ class DataSplits:
         if debated <= on_the_training_side:
             return training
         unsplit = {hash(problem.question) for problem in everything()}
-        if not debated & unsplit - on_the_training_side:
+        if debated.isdisjoint(unsplit - on_the_training_side):
             return training
         added_later = debated - unsplit
         return lambda: chain(everything(), (p for p in training() if hash(p.question) in added_later))

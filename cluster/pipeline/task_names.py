@@ -1,5 +1,6 @@
 """Naming evaluation tasks, so that two of one name do not share a folder."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain, count
@@ -18,7 +19,9 @@ def distinctly_named(tasks: Sequence[EvalTask], results: Folder | None = None) -
     """A name that is taken, here or by another task in the folder of earlier `results`, gets a number."""
     named: dict[str, EvalTask] = {}
     for task in tasks:
-        names = chain([task.name], (f"{task.name}_{number}" for number in count(max(2, len(named) + 1))))
+        numbered = re.compile(rf"{re.escape(task.name)}_\d+").fullmatch
+        new = (f"{task.name}_{number}" for number in count(max(2, len(named) + 1)))
+        names = chain([task.name], filter(numbered, results.names() if results else ()), new)
         free = (name for name in names if name not in named)
         name = next(name for name in free if not (results and _holds_another(results / name, task)))
         named[name] = replace(task, name=name)

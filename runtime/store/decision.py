@@ -31,10 +31,9 @@ def decide(
     run: Run, path: str, fingerprint: Fingerprint, is_whole: Callable[[StageFolder], bool] = lambda _: True
 ) -> Decision:
     """Reads and never writes. `is_whole` says whether a finished stage holds just what is now wanted."""
-    own, earlier = run.stage(path), (ancestor.stage(path) for ancestor in run.ancestors)
-    matching = [stage for stage in earlier if stage.begun and fingerprint.matches(stage)]
+    own = run.stage(path)
     # In place, a mended function may go on. Another run's work counts only if the same code made it.
-    matching = list(filter(fingerprint.has_code_of, matching))
+    matching = [s for s in run.earlier_stages(path) if fingerprint.matches(s) and fingerprint.has_code_of(s)]
     if not own.begun and own.names():
         raise InputError(f"{own} holds files that Moot did not write: choose another --out.")
     if own.holds_paid_work:

@@ -10,7 +10,7 @@ from typing import TypedDict
 from ...agents.errors import InputError
 from .folder import Folder
 from .lease import lease
-from .stage import StageFolder
+from .stage import EarlierStage, StageFolder
 
 FORMAT = 2
 _BORROWED = "borrowed.json"
@@ -62,6 +62,15 @@ class Run(Folder):
                 found |= self.own_stages(path)
         return found
 
+    def earlier_stages(self, path: str) -> list[EarlierStage]:
+        """The earlier runs' stages that could hold this work: in a study, under any task's name."""
+        top, within_a_study, _ = path.partition("/")
+        return [
+            stage
+            for other, stage in self._earlier_stages
+            if other == path or (within_a_study and other.startswith(f"{top}/"))
+        ]
+
     def find(self, path: str) -> StageFolder | None:
         """A stage to read: this run's own, or an earlier run's. One made from a replaced stage is stale."""
         ancestors = self.ancestors
@@ -94,8 +103,8 @@ class Run(Folder):
 
     def inherited_paths(self) -> list[str]:
         """The stages of earlier runs that later stages can be made from, stale or not."""
-        names = dict.fromkeys(name for run in self.ancestors for name in run.names())
-        return [name for name in names if self.has_begun(name) and not self.stage(name).begun]
+        paths = dict.fromkeys(path for path, _ in self._earlier_stages if "/" not in path)
+        return [path for path in paths if not self.stage(path).begun]
 
     def downstream(self, paths: Collection[str], but_for: Collection[str] = ()) -> dict[str, StageFolder]:
         """The stages, own or inherited, that were made from some others, directly or not."""
@@ -150,6 +159,14 @@ class Run(Folder):
             else:
                 self.write_json("run.json", self.about)
             yield
+
+    @cached_property
+    def _earlier_stages(self) -> list[tuple[str, EarlierStage]]:
+        return [
+            (path, EarlierStage(stage.url))
+            for run in self.ancestors
+            for path, stage in run.own_stages().items()
+        ]
 
     def _borrowed(self) -> dict[str, str]:
         return self.read_json(_BORROWED) if self.exists(_BORROWED) else {}

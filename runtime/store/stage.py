@@ -1,6 +1,7 @@
 """A stage's folder, which remembers what made it and whether it finished."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 from . import format_1
@@ -52,3 +53,11 @@ class StageFolder(Folder):
 
     def finish(self, result: Mapping[str, Any]) -> None:
         self.write_json("done.json", result)
+
+
+class EarlierStage(StageFolder):
+    """A stage of another run, whose record is read once however many steps are compared with it."""
+
+    @cached_property
+    def record(self) -> dict[str, Any]:  # pyright: ignore[reportIncompatibleMethodOverride]
+        return super().record

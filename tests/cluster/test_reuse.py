@@ -48,8 +48,8 @@ def old(server, tmp_path):
 def test_a_new_run_reuses_what_matches_asks_the_rest_and_regrades_for_free(old, server, tmp_path):
     rows = sums([1, 2, 3, 4, 7])
     rows[0]["answer"], rows[1]["id"], rows[2]["question"] = "99", "renamed", "What is 2+2?"
-    flags = ["--from", old, "--problems", write_rows(tmp_path / "other.jsonl", rows)]
-    assert moot("run", server, tmp_path / "new", *flags, stages=["debate"]) == 0
+    flags = ["--from", str(old), "--problems", write_rows(tmp_path / "other.jsonl", rows)]
+    assert main(["run", "--out", str(tmp_path / "new"), *flags, "--set=stages=['debate']"]) == 0
     assert asked_since(server) == ["2+2", "7+1"]
     graded = {t.problem.id: (t.problem.gold, t.correct) for t in debates_of(tmp_path / "new")}
     assert graded == {
@@ -221,7 +221,9 @@ def edit(random, rows, settings):
 
 def held(run):
     """Every debate of a run, by stage."""
-    stages = {path: Run(run).find(path) for path in ("debate", "eval/sums/debate", "eval/sums/single")}
+    ((task, _), *_) = summary(run)
+    paths = {"debate": "debate", "eval": f"eval/{task}/debate", "single": f"eval/{task}/single"}
+    stages = {name: Run(run).find(path) for name, path in paths.items()}
     return {
         path: sorted(Shards(stage), key=lambda t: (t.problem.id, t.sample)) for path, stage in stages.items()
     }
@@ -235,26 +237,27 @@ def test_after_random_edits_a_run_from_an_old_one_equals_a_fresh_one_and_asks_on
     settings = {key: values[0] for key, values in (SHAPING | OTHERS).items()} | {"stages": ["debate", "eval"]}
     with Server(fickle) as server:
 
-        def run(name, *flags):
+        def run(kind, step, *flags):
             server.requests.clear()
-            problems = write_rows(tmp_path / "sums.jsonl", rows)
-            assert moot("run", server, tmp_path / name, "--problems", problems, *flags, **settings) == 0
+            problems = write_rows(tmp_path / f"sums-{step // 2}.jsonl", rows)
+            assert (
+                moot("run", server, tmp_path / f"{kind}-{step}", "--problems", problems, *flags, **settings)
+                == 0
+            )
             openings = [
                 b for b in server.requests if "step by step" in prompt_of(b) and "wrote" not in prompt_of(b)
             ]
             return Counter(f"What is {expression_in(body)}?" for body in openings)
 
         for step in range(6):
-            asked = run(f"edited-{step}", *(["--from", tmp_path / f"edited-{step - 1}"] if step else []))
-            run(f"fresh-{step}")
+            asked = run("edited", step, *(["--from", tmp_path / f"edited-{step - 1}"] if step else []))
+            run("fresh", step)
             fresh = held(tmp_path / f"fresh-{step}")
             assert held(tmp_path / f"edited-{step}") == fresh
             assert summary(tmp_path / f"edited-{step}") == summary(tmp_path / f"fresh-{step}")
             team = tuple(settings[key] for key in SHAPING)
             needed = {
-                (team, path, t.problem.question, t.sample)
-                for path in ("debate", "eval/sums/debate")
-                for t in fresh[path]
+                (team, path, t.problem.question, t.sample) for path in ("debate", "eval") for t in fresh[path]
             }
             assert asked == Counter(question for _, _, question, _ in needed - paid)
             paid |= needed

@@ -102,7 +102,7 @@ class Rewards:
         functions = {
             "well_formed": tags_present if settings.reward == "paper" else well_formed,
             "right": load_function(settings.reward, built_in),
-            **{name: load_function(name, built_in) for name in settings.extra_rewards},
+            **{str(name): load_function(name, built_in) for name in settings.extra_rewards},
         }
         return cls(functions, {"right": 1.0, **settings.extra_rewards})
 
