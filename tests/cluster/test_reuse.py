@@ -176,7 +176,7 @@ def test_evaluation_keeps_the_verdict_of_the_statements_protocol(tmp_path):
 def test_failures_are_retried_only_until_something_is_made_from_the_rest(tmp_path, capsys):
     problems, out = write_rows(tmp_path / "sums.jsonl", sums(range(4))), tmp_path / "run"
     with Server(
-        lambda body: error(400, "Too long.") if expression_in(body) == "3+1" else solve(body)
+        lambda body: error(400, "Too long.") if expression_in(body) == "2+1" else solve(body)
     ) as server:
         assert moot("debate", server, out, "--problems", problems) == 1
         (trained := Run(out).stage("sft")).begin({"made_from": ["debate"]})
@@ -186,7 +186,7 @@ def test_failures_are_retried_only_until_something_is_made_from_the_rest(tmp_pat
         assert main(["debate", "--out", str(out)]) == 1
         assert ("--from retries" in capsys.readouterr().err, server.requests) == (True, [])
         assert main(["debate", "--from", str(out), "--out", str(tmp_path / "new")]) == 0
-        assert "3+1" in asked_since(server)
+        assert "2+1" in asked_since(server)
 
 
 def fickle(body):

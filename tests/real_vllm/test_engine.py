@@ -15,7 +15,7 @@ from moot.runtime.engines.interface import Request, RequestError
 from moot.runtime.engines.probe import probe
 from moot.runtime.engines.transformers.engine import TransformersEngine
 from moot.runtime.engines.vllm.engine import VllmEngine
-from moot.runtime.engines.vllm.steering import Plan
+from moot.runtime.engines.vllm.steering import SteeringPlan
 from support.models import save_tiny_model
 from support.steering import SteeringChecks, greedy, steering
 
@@ -96,8 +96,10 @@ async def test_the_context_cuts_a_reply_and_refuses_a_prompt(engine):
 async def test_steering_that_cannot_apply_is_an_error(engine, monkeypatch):
     with pytest.raises(RequestError, match="without steering"):
         await VllmEngine(engine.llm, engine.tokenizer, steerable=False).generate(greedy(steering(1)))
-    encode = Plan.encode
-    monkeypatch.setattr(Plan, "encode", lambda plan: [[], *encode(plan)[1:]])  # The edits never arrive.
+    encode = SteeringPlan.encode
+    monkeypatch.setattr(
+        SteeringPlan, "encode", lambda plan: [[], *encode(plan)[1:]]
+    )  # The edits never arrive.
     with pytest.raises(MootError, match="no effect"):
         await probe(engine, engine.config)
 
