@@ -194,7 +194,8 @@ def _parquet(file: IO[bytes], columns: Columns) -> Rows:
 
     rename = columns.namer()
     try:
-        batches = pq.ParquetFile(file).iter_batches(batch_size=1024)
+        # An Arrow thread that still holds the file as the interpreter exits aborts the process.
+        batches = pq.ParquetFile(file, pre_buffer=False).iter_batches(batch_size=1024, use_threads=False)
         for number, row in enumerate(chain.from_iterable(batch.to_pylist() for batch in batches), 1):
             yield f"row {number}", rename(row)
     except pa.ArrowException as error:

@@ -123,10 +123,11 @@ class Shards:
 
     def _read(self, name: str, columns: list[str] | None = None) -> pa.Table:
         try:
-            file = pq.ParquetFile(pa.BufferReader(self.folder.read(name)))
+            # An Arrow thread that still holds Python's bytes as the interpreter exits aborts the process.
+            file = pq.ParquetFile(pa.BufferReader(self.folder.read(name)), pre_buffer=False)
             if not _holds_debates(file.schema_arrow):
                 raise InputError(f"{self.folder}/{name} is not a shard of Moot's debates: move it elsewhere.")
-            return file.read(columns)
+            return file.read(columns, use_threads=False)
         except pa.ArrowException:
             raise InputError(
                 f"{self.folder}/{name} is damaged: delete it, and the next run redoes its debates."
