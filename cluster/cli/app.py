@@ -21,7 +21,7 @@ app = App(
     result_action="return_value",
     suppress_keyboard_interrupt=False,
 )
-app.command(stages.run, sort_key=0)
+app.command(stages.stage_command(None), name="run", sort_key=0)
 for order, stage in enumerate(STAGES, 1):
     app.command(stages.stage_command(stage), name=stage, sort_key=order)
 for command in (

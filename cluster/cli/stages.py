@@ -21,29 +21,9 @@ DryRun = Annotated[bool, Parameter(help="Print the plan, a prompt and an estimat
 _NO_FLAGS = TaskFlags()
 
 
-def run(
-    recipe: RecipeName = None,
-    /,
-    *,
-    out: Out,
-    start_from: From = None,
-    dry_run: DryRun = False,
-    trust: Trust = False,
-    flags: TaskFlags = _NO_FLAGS,
-) -> None:
-    """Do every stage of a recipe. Run again, it resumes."""
-    done = _run(recipe, out, start_from, flags, (), dry_run, trust)
-    if done:
-        from ...runtime.progress import console
-        from ...studies.report.page import write_report
+def stage_command(stage: str | None) -> Callable[..., None]:
+    """The command of one stage, or with None that of all the recipe's."""
 
-        console.print(f"\nThe report is {_relative(write_report(out))}")
-    if "sft" in done:
-        program = "moot" if which("moot") else _relative(sys.argv[0])
-        print(f"\nServe the model with: {shlex.join([program, 'serve', out])}")
-
-
-def stage_command(stage: str) -> Callable[..., None]:
     def command(
         recipe: RecipeName = None,
         /,
@@ -54,10 +34,23 @@ def stage_command(stage: str) -> Callable[..., None]:
         trust: Trust = False,
         flags: TaskFlags = _NO_FLAGS,
     ) -> None:
-        _run(recipe, out, start_from, flags, (stage,), dry_run, trust)
+        done = _run(recipe, out, start_from, flags, (stage,) if stage else (), dry_run, trust)
+        if done and not stage:
+            _end_whole_run(out, trained="sft" in done)
 
-    command.__doc__ = STAGES[stage].summary
+    command.__doc__ = STAGES[stage].summary if stage else "Do every stage of a recipe. Run again, it resumes."
     return command
+
+
+def _end_whole_run(out: str, trained: bool) -> None:
+    """Write the report, and say what to do next."""
+    from ...runtime.progress import console
+    from ...studies.report.page import write_report
+
+    console.print(f"\nThe report is {_relative(write_report(out))}")
+    if trained:
+        program = "moot" if which("moot") else _relative(sys.argv[0])
+        print(f"\nServe the model with: {shlex.join([program, 'serve', out])}")
 
 
 def _run(
