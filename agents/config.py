@@ -5,14 +5,16 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from .debate.personas import PAPER, PROSE
 from .plugins import FUNCTION_NAME
 from .problem import Kind
-from .sections import OPERATIONAL, MaybeFunction, Section, Settings
+from .sections import OPERATIONAL, EarlierDefault, MaybeFunction, Section, Settings
 from .tasks import arithmetic
 from .tasks.public import PUBLIC, Dataset
 from .urls import without_secrets
 
 Channel = Literal["names", "models", "order", "mentions"]
+OpenVerdict = Literal["judge", "synthesis", "central"]
 
 
 class Rules(Settings):
@@ -31,6 +33,13 @@ class Rules(Settings):
     verdict: MaybeFunction = "majority"
     """`majority`, `plurality`, `supermajority`, `unanimity`, `ranked`, `approval`, `geometric_mean`,
     `median`, `judge`, or your own `module:function`."""
+    open_verdict: Annotated[OpenVerdict, EarlierDefault("central", last_format=1)] = "judge"
+    """The verdict when no open reply has more votes than another: a `judge`'s choice, a `synthesis` of the
+    last round by the first agent, or the most `central` reply, which costs no tokens."""
+    open_personas: Annotated[tuple[str, ...], EarlierDefault(PAPER, last_format=1), Field(min_length=1)] = (
+        PROSE
+    )
+    """The personas that fill the seats in turn on an open problem, where an agent has none of its own."""
     threshold: float = Field(default=2 / 3, gt=0.5, le=1)
     """The share of agents that `supermajority` needs."""
     lead: int = Field(default=4, ge=1)
@@ -102,6 +111,9 @@ class TaskSettings(Settings):
     """The columns of a CSV file that has no header."""
     kind: Kind | None = None
     """The kind of every answer. The default is each row's `kind`, or else what its answer looks like."""
+    checker: Annotated[MaybeFunction | None, OPERATIONAL] = None
+    """Your own `module:function`, of a problem and a reply, that says whether the reply is right. It takes
+    the place of the gold answer in the SFT filter, the reward and evaluation."""
     metric: Annotated[Literal["judge", "rouge"] | None, OPERATIONAL] = None
     """How evaluation scores open answers. The default is `rouge` for summaries, and otherwise `judge`."""
     tasks: tuple["TaskSettings", ...] = ()

@@ -21,6 +21,14 @@ class DeadEnd(InputError):
     """A stage can never finish with its settings, so other settings may replace what it has saved."""
 
 
+class RequestError(MootError):
+    """This request to a model cannot succeed as it stands, though others can."""
+
+
+class ContextOverflow(RequestError):
+    """The prompt is too long for the model, so a shorter one might succeed."""
+
+
 def first_line(error: object) -> str:
     """The gist of a library's error, to quote inside a sentence."""
     return str(error).strip().partition("\n")[0].rstrip(".")

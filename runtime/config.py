@@ -169,6 +169,8 @@ class AgentSettings(Settings):
     """The instruction that makes this persona."""
     examples: tuple[WorkedExample, ...] | None = None
     """Worked examples, in place of the task's."""
+    document: str | None = None
+    """A column of the problem file whose text this agent alone is shown."""
     model: ModelSettings | None = None
     """Keys that differ from `[model]`."""
     sampling: Sampling | None = None

@@ -97,6 +97,8 @@ class SftSettings(Settings):
     """`correct` leaves out verdicts that are known to be wrong. `majority` learns from every verdict."""
     min_score: float | None = Field(default=None, ge=0, le=1)
     """Learn only from debates that the judges scored at least this high."""
+    reasoning: bool = False
+    """Also learn what a reasoning model thought before each turn."""
     max_tokens: PositiveInt = 4096
     """An example longer than this, or than the model's context, is left out and counted, never cut."""
     validation: float = Field(default=0.02, ge=0, lt=1)

@@ -49,9 +49,10 @@ class Speaker:
         """The turns with the text that this speaker may see. Whatever quotes a turn takes it from here."""
         return await self.anonymizer.show(problem, turns, reader) if self.anonymizer else list(turns)
 
-    def record(self, reply: Reply, round: int, answer: str | None, persona: str | None) -> Turn:
+    def record(self, reply: Reply, round: int, answer: str | None, persona: str | None, **told: Any) -> Turn:
         counts = reply.prompt_tokens, reply.completion_tokens
-        turn = Turn(round, self.name, self.model, reply.text, answer, reply.finish_reason, *counts, persona)
+        said = reply.text, answer, reply.finish_reason
+        turn = Turn(round, self.name, self.model, *said, *counts, persona, reasoning=reply.reasoning, **told)
         self.log.append(turn)
         return turn
 
@@ -86,4 +87,4 @@ class Agent(Speaker):
         seen = await self.hear(problem, round, seen)
         reply = await self.chat(prompts.messages(self.name, self.persona, problem, seen, self.rules, note))
         answer = answer_of(reply.text, reply.finish_reason, self.persona.name, problem)
-        return self.record(reply, round, answer, self.persona.name)
+        return self.record(reply, round, answer, self.persona.name, note=note or None)

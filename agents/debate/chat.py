@@ -17,6 +17,9 @@ class Reply:
     """`stop`, or `length` when the token limit cut the text."""
     prompt_tokens: int
     completion_tokens: int
+    """Those of the reasoning included."""
+    reasoning: str | None = None
+    """What the model thought before `text`."""
 
 
 class Chat(Protocol):

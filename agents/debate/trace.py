@@ -1,10 +1,12 @@
 """The record of one debate."""
 
+import json
 from dataclasses import dataclass, fields
 from typing import Any, Self, TypedDict
 
 from ..digest import Plain
-from ..problem import Kind, Problem
+from ..problem import Checker, Kind, Problem
+from .chat import Message
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +21,10 @@ class Turn:
     completion_tokens: int = 0
     persona: str | None = None
     """None on a turn that is not a debater's, such as a judge's."""
+    reasoning: str | None = None
+    """What the model thought first. It is never graded or shown to a peer."""
+    note: str | None = None
+    """What this agent alone was told: its own document, and the protocol's note."""
 
 
 _TURN_FIELDS = [field.name for field in fields(Turn)]
@@ -37,6 +43,11 @@ class TraceRecord(TypedDict):
     kind: Kind
     options: list[str]
     category: str | None
+    history: list[Message]
+    labels: list[str]
+    extra: str | None
+    """The problem's other columns, as a JSON object."""
+    checker: str | None
     turns: list[dict[str, Any]]
     """Each has the fields of `Turn`."""
 
@@ -81,7 +92,7 @@ class Trace:
         turns = [
             (t.round, t.agent, t.text, t.answer, t.finish_reason) for turns in self.rounds for t in turns
         ]
-        return problem.id, self.sample, problem.question, problem.options, self.answer, turns
+        return problem.id, self.sample, *problem.wording, self.answer, turns
 
     def to_record(self) -> TraceRecord:
         problem = self.problem
@@ -96,6 +107,10 @@ class Trace:
             "kind": problem.kind,
             "options": list(problem.options),
             "category": problem.category,
+            "history": list(problem.history),
+            "labels": list(problem.labels),
+            "extra": json.dumps(problem.extra, ensure_ascii=False, default=str) if problem.extra else None,
+            "checker": problem.checker and problem.checker.version,
             "turns": [{name: getattr(turn, name) for name in _TURN_FIELDS} for turn in self.turns],
         }
 
@@ -107,7 +122,15 @@ class Trace:
 
     @staticmethod
     def problem_of(record: TraceRecord) -> Problem:
-        options = tuple(record["options"])
         return Problem(
-            record["id"], record["question"], record["gold"], record["kind"], options, record["category"]
+            record["id"],
+            record["question"],
+            record["gold"],
+            record["kind"],
+            tuple(record["options"]),
+            record["category"],
+            history=tuple(record["history"] or ()),
+            labels=tuple(record["labels"] or ()),
+            extra=json.loads(record["extra"]) if record["extra"] else {},
+            checker=Checker(record["checker"]) if record["checker"] else None,
         )

@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Literal
 
+from ..checking import checker_of
 from ..config import HUB, NAMED, TaskSettings, file_stem
 from ..digest import digest
 from ..errors import InputError, suggest
@@ -29,6 +30,11 @@ def load_problems(
     task: TaskSettings, split: Split = "all", seed: int = 0, twins: TwinRule = "normalized"
 ) -> Iterator[Problem]:
     """A task's problems, streamed in the same order on every call. A higher limit only adds to them."""
+    problems, checker = _unchecked(task, split, seed, twins), checker_of(task)
+    return (p if p.checker else replace(p, checker=checker) for p in problems) if checker else problems
+
+
+def _unchecked(task: TaskSettings, split: Split, seed: int, twins: TwinRule) -> Iterator[Problem]:
     if task.source == "arithmetic":
         part = "test" if split == "test" else "train"
         return islice(arithmetic.problems(task.shape, seed, part), task.limit or 1000)

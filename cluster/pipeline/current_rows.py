@@ -45,4 +45,4 @@ class CurrentRows:
 
 
 def _asked(problem: Problem) -> int:
-    return hash((problem.question, problem.options))
+    return hash(problem.wording)

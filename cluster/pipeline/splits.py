@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from itertools import chain
 
 from ...agents.config import TaskSettings
+from ...agents.debate.trace import Trace
 from ...agents.problem import Problem
 from ...agents.tasks.loading import Split, load_problems
 from ...agents.tasks.twins import ProblemSet
@@ -39,15 +40,15 @@ class DataSplits:
         training, everything = self.for_training(task), partial(self.load, task, "all")
         if not (stage and self.trains) or all(part.has_test_split for part in task.parts):
             return training
-        debated = {hash(record["question"]) for record in Shards(stage).records(["question"])}
-        on_the_training_side = {hash(problem.question) for problem in training()}
+        debated = {hash(Trace.problem_of(record).wording) for record in Shards(stage).light_records()}
+        on_the_training_side = {hash(problem.wording) for problem in training()}
         if debated <= on_the_training_side:
             return training
-        unsplit = {hash(problem.question) for problem in everything()}
+        unsplit = {hash(problem.wording) for problem in everything()}
         if debated.isdisjoint(unsplit - on_the_training_side):
             return training
         added_later = debated - unsplit
-        return lambda: chain(everything(), (p for p in training() if hash(p.question) in added_later))
+        return lambda: chain(everything(), (p for p in training() if hash(p.wording) in added_later))
 
     def held_out_from(self, path: str) -> ProblemSet:
         """What a stage may not learn from. Evaluation skips what it has learned from already."""

@@ -14,7 +14,8 @@ from starlette.responses import JSONResponse, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from ...agents.debate.chat import Reply
-from ...runtime.engines.interface import Request, RequestError, Token
+from ...agents.errors import RequestError
+from ...runtime.engines.interface import Request, Token
 from .protocol import ApiError, ChatBody, CompletionBody
 from .text import Untagged
 

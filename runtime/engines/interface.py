@@ -1,16 +1,12 @@
 """The one interface between Moot and a language model."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from ...agents.debate.chat import Message, Reply
-from ...agents.errors import MootError
+from ...agents.errors import MootError, RequestError
 from ..steering.vectors import MOST_REMOVED, Steering, Vector
-
-
-class RequestError(MootError):
-    """This request cannot succeed as it stands, though others can: a prompt longer than the context, say."""
 
 
 class EngineLost(MootError):
@@ -32,7 +28,15 @@ class Request:
     max_tokens: int = 512
     temperature: float = 0.7
     top_p: float = 1.0
+    top_k: int | None = None
+    presence_penalty: float = 0
+    frequency_penalty: float = 0
     stop: Sequence[str] = ()
+    thinking: bool | None = None
+    """Whether a reasoning model thinks before it answers. None leaves that to the model."""
+    reasoning_effort: str | None = None
+    template_arguments: Mapping[str, Any] = field(default_factory=dict)
+    """Further variables for the model's chat template."""
     seed: int | None = None
     preferred_seed: int | None = None
     """A seed for engines on which it costs nothing. Seeds slow vLLM, and many servers refuse them."""

@@ -13,9 +13,9 @@ import httpx2
 import openai
 
 from ...agents.debate.chat import Reply, without_system_role
-from ...agents.errors import InputError, MootError
+from ...agents.errors import InputError, MootError, RequestError
 from ..config import ModelSettings
-from .interface import OnText, Request, RequestError, Unreachable
+from .interface import OnText, Request, Unreachable
 from .throttle import Throttle
 
 _ATTEMPTS = 5

@@ -9,8 +9,9 @@ from jinja2 import TemplateError
 from tokenizers.decoders import DecodeStream
 
 from ...agents.debate.chat import Message, without_system_role
+from ...agents.errors import ContextOverflow, RequestError
 from ..steering.vectors import Values
-from .interface import Request, RequestError, Token
+from .interface import Request, Token
 
 
 @lru_cache(maxsize=16)
@@ -50,7 +51,7 @@ def prompt_ids(tokenizer: Any, request: Request, context: int) -> list[int]:
     if not ids:
         raise RequestError("The prompt is empty.")
     if len(ids) >= context:
-        raise RequestError(f"The prompt has {len(ids)} tokens, and the model's context holds {context}.")
+        raise ContextOverflow(f"The prompt has {len(ids)} tokens, and the model's context holds {context}.")
     if min(ids) < 0 or max(ids) >= len(tokenizer):
         raise RequestError("The prompt holds a token id that the model does not have.")
     return ids

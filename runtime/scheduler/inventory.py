@@ -15,7 +15,9 @@ Wanted = Callable[[], Iterable[tuple[Problem, int]]]
 
 
 def _hashed(problem: Problem) -> int:
-    return hash((problem.question, problem.gold, problem.kind, problem.options, problem.category))
+    return hash(
+        (problem.wording, problem.gold, problem.kind, problem.category, problem.checker, repr(problem.extra))
+    )
 
 
 class Inventory:
@@ -82,4 +84,4 @@ class Inventory:
     def _asked(self, problem: Problem) -> int:
         """Equal for two problems that the team cannot tell apart."""
         gold = problem.gold if self.team.shows_gold(problem) else None
-        return hash((problem.question, problem.kind, problem.options, gold))
+        return hash((problem.wording, problem.kind, gold))

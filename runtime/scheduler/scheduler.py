@@ -7,10 +7,9 @@ from contextlib import suppress
 from ray.util.metrics import Counter, Gauge
 
 from ...agents.debate.trace import Trace
-from ...agents.errors import InputError, MootError
+from ...agents.errors import InputError, MootError, RequestError
 from ...agents.problem import Problem
 from ..blocking import first_error
-from ..engines.interface import RequestError
 from ..hosting.hardware import Hardware
 from ..hosting.pool import with_replays
 from ..progress import Progress, console

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from ...agents.sections import Section
+from ...agents.user_code import code_digests
 from . import format_1
 from .stage import StageFolder
-from .user_code import code_digests
 
 CONTENT = "content"
 """The input that is a digest of the debates, problems or texts that a stage reads."""

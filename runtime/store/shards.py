@@ -24,6 +24,8 @@ _TURN = pa.struct(
         "prompt_tokens": pa.int64(),
         "completion_tokens": pa.int64(),
         "persona": pa.string(),
+        "reasoning": pa.string(),
+        "note": pa.string(),
     }
 )
 SCHEMA = pa.schema(
@@ -38,9 +40,15 @@ SCHEMA = pa.schema(
         "kind": pa.string(),
         "options": pa.list_(pa.string()),
         "category": pa.string(),
+        "history": pa.list_(pa.struct({"role": pa.string(), "content": pa.string()})),
+        "labels": pa.list_(pa.string()),
+        "extra": pa.string(),
+        "checker": pa.string(),
         "turns": pa.list_(_TURN),
     }
 )
+_IN_EVERY_FORMAT = SCHEMA.names[:10]
+_TURN_TEXTS = ("text", "reasoning", "note")
 _DEBATES_A_SHARD = 2000
 
 
@@ -92,7 +100,7 @@ class Shards:
 
     def light_records(self) -> Iterator[TraceRecord]:
         """Records without the turns' text, which is most of a shard."""
-        turn = [f"turns.list.element.{field.name}" for field in _TURN if field.name != "text"]
+        turn = [f"turns.list.element.{field.name}" for field in _TURN if field.name not in _TURN_TEXTS]
         return self.records([*(name for name in SCHEMA.names if name != "turns"), *turn])
 
     def __iter__(self) -> Iterator[Trace]:
@@ -127,7 +135,7 @@ class Shards:
             file = pq.ParquetFile(pa.BufferReader(self.folder.read(name)), pre_buffer=False)
             if not _holds_debates(file.schema_arrow):
                 raise InputError(f"{self.folder}/{name} is not a shard of Moot's debates: move it elsewhere.")
-            return file.read(columns, use_threads=False)
+            return _with_later_fields(file.read(columns, use_threads=False), columns)
         except pa.ArrowException:
             raise InputError(
                 f"{self.folder}/{name} is damaged: delete it, and the next run redoes its debates."
@@ -135,6 +143,15 @@ class Shards:
 
 
 def _holds_debates(schema: pa.Schema) -> bool:
-    return all(
-        name in schema.names and schema.field(name).type == SCHEMA.field(name).type for name in SCHEMA.names
+    return "turns" in schema.names and all(
+        name in schema.names and schema.field(name).type == SCHEMA.field(name).type
+        for name in _IN_EVERY_FORMAT
     )
+
+
+def _with_later_fields(table: pa.Table, columns: list[str] | None) -> pa.Table:
+    """Fields that are newer than a shard are null in it."""
+    for name in SCHEMA.names if columns is None else set(columns) & set(SCHEMA.names):
+        if name not in table.column_names:
+            table = table.append_column(name, pa.nulls(len(table), SCHEMA.field(name).type))
+    return table.select(SCHEMA.names).cast(SCHEMA) if columns is None else table

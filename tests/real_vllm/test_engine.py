@@ -9,9 +9,9 @@ import pytest
 import pytest_asyncio
 
 from moot.agents.debate.chat import user
-from moot.agents.errors import InputError, MootError
+from moot.agents.errors import InputError, MootError, RequestError
 from moot.runtime.config import ModelSettings
-from moot.runtime.engines.interface import Request, RequestError
+from moot.runtime.engines.interface import Request
 from moot.runtime.engines.probe import probe
 from moot.runtime.engines.transformers.engine import TransformersEngine
 from moot.runtime.engines.vllm.engine import VllmEngine

@@ -6,10 +6,10 @@ import pytest
 from aiohttp import web
 
 from moot.agents.debate.chat import Reply, system, user
-from moot.agents.errors import InputError, MootError
+from moot.agents.errors import InputError, MootError, RequestError
 from moot.runtime.config import ModelSettings
 from moot.runtime.engines import openai as openai_engine
-from moot.runtime.engines.interface import Request, RequestError
+from moot.runtime.engines.interface import Request
 from support.server import Server, completion, error
 
 ASK = Request([system("Be terse."), user("What is 2+3?")])

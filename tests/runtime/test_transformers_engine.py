@@ -5,7 +5,8 @@ import pytest
 import torch
 
 from moot.agents.debate.chat import system, user
-from moot.runtime.engines.interface import Request, RequestError
+from moot.agents.errors import RequestError
+from moot.runtime.engines.interface import Request
 from moot.runtime.engines.model_files import local_model
 from moot.runtime.engines.tokens import encode_chat
 from moot.runtime.engines.transformers import batching

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from moot.runtime.engines.interface import Request, RequestError
+from moot.agents.errors import RequestError
+from moot.runtime.engines.interface import Request
 from moot.runtime.engines.transformers.engine import TransformersEngine
 from moot.runtime.steering.vectors import Steering, Vector
 

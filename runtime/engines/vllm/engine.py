@@ -15,10 +15,10 @@ import numpy as np
 from transformers import AutoTokenizer
 
 from ....agents.debate.chat import Reply
-from ....agents.errors import InputError, MootError, suggest
+from ....agents.errors import InputError, MootError, RequestError, suggest
 from ...config import ModelSettings
 from ...steering.vectors import Steering, Values
-from ..interface import OnText, OnToken, Request, RequestError
+from ..interface import OnText, OnToken, Request
 from ..probe import probe
 from ..tokens import Describer, prompt_ids
 from .steering import KEY, SteeringPlan

@@ -8,15 +8,15 @@ from importlib.util import resolve_name
 from types import ModuleType
 from typing import Any
 
-from ...agents.digest import digest
-from ...agents.plugins import FunctionRef, modules_beside
-from ...agents.sections import Section
+from .digest import digest
+from .plugins import FunctionRef, modules_beside
+from .sections import Section
 
 
 def code_digests(settings: Any) -> dict[str, int]:
     """For each of a user's functions among the settings that shape a stage, by its name."""
     if isinstance(settings, FunctionRef):
-        return {str(settings): _code_digest(settings)} if ":" in settings else {}
+        return {str(settings): code_digest(settings)} if ":" in settings else {}
     if not isinstance(settings, dict):
         return {}
     unused = settings.unused if isinstance(settings, Section) else ()
@@ -24,7 +24,7 @@ def code_digests(settings: Any) -> dict[str, int]:
     return {name: found for part in parts for name, found in code_digests(part).items()}
 
 
-def _code_digest(name: FunctionRef) -> int:
+def code_digest(name: FunctionRef) -> int:
     """Comments, layout and the module's other functions change nothing. Installed libraries are not read."""
     name.load()
     module, _, function = name.partition(":")
