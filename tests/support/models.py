@@ -8,7 +8,12 @@ CHATML = (
 
 
 def tiny_tokenizer(template=CHATML):
-    """One token for each byte, and three special ones."""
+    special = ["<|im_start|>", "<|im_end|>", "<|pad|>"]
+    return byte_tokenizer(special, eos_token="<|im_end|>", pad_token="<|pad|>", chat_template=template)
+
+
+def byte_tokenizer(special, **settings):
+    """One token for each byte, and then the special ones."""
     from tokenizers import Tokenizer, decoders, models, pre_tokenizers
     from transformers import PreTrainedTokenizerFast
 
@@ -16,10 +21,8 @@ def tiny_tokenizer(template=CHATML):
     core = Tokenizer(models.BPE({char: index for index, char in enumerate(alphabet)}, []))
     core.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     core.decoder = decoders.ByteLevel()
-    core.add_special_tokens(["<|im_start|>", "<|im_end|>", "<|pad|>"])
-    return PreTrainedTokenizerFast(
-        tokenizer_object=core, eos_token="<|im_end|>", pad_token="<|pad|>", chat_template=template
-    )
+    core.add_special_tokens(special)
+    return PreTrainedTokenizerFast(tokenizer_object=core, **settings)
 
 
 def save_tiny_model(folder, architecture="llama", template=CHATML, **config):
