@@ -4,15 +4,16 @@ from importlib.util import find_spec
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, JsonValue, field_validator, model_validator
 
 from ..agents.config import Rules
 from ..agents.errors import InputError
-from ..agents.sections import OPERATIONAL, MaybeFunction, Settings, listed
+from ..agents.sections import OPERATIONAL, MaybeFunction, Section, Settings, listed
 from ..agents.urls import is_loopback
 
 EngineKind = Literal["vllm", "openai", "transformers"]
-
+MAX_TOKENS_CEILING = 32_768
+"""How far Moot raises a limit that the user did not set, when thinking fills it."""
 
 _FOR_ONE_SERVER = {
     "engine": "auto",
@@ -104,6 +105,11 @@ class ModelSettings(Settings):
         """Equal for the models that one loaded copy, or one client, can serve."""
         return " ".join([self.name, self.dtype, *self.url, str(self.api_key_env) if self.url else ""])
 
+    def cost(self, prompt_tokens: int, completion_tokens: int) -> float:
+        return (
+            prompt_tokens * (self.prompt_price or 0) + completion_tokens * (self.completion_price or 0)
+        ) / 1e6
+
     def unused(self) -> set[str]:
         return {"dtype"} if self.url else set()
 
@@ -145,14 +151,53 @@ class ModelSettings(Settings):
 
 
 class Sampling(Settings):
+    """A key that the user set is binding. Any other holds a default, which Moot may adapt to the model."""
+
     temperature: float = Field(default=0.7, ge=0, le=2)
     """0 always takes the likeliest token."""
     top_p: float = Field(default=1.0, gt=0, le=1)
     """Nucleus sampling."""
+    top_k: int | None = Field(default=None, ge=1)
+    """Sample only among this many of the likeliest tokens."""
+    presence_penalty: float = Field(default=0, ge=-2, le=2)
+    """Taken from the logit of each token that the reply already holds."""
+    frequency_penalty: float = Field(default=0, ge=-2, le=2)
+    """The same, for each time that it holds it."""
     max_tokens: int = Field(default=512, ge=1)
-    """The longest reply."""
+    """The longest reply, thinking included. Unless you set it, it is raised when thinking fills it, up to
+    32,768."""
     stop: tuple[Annotated[str, Field(min_length=1)], ...] = ()
     """Strings that end a reply."""
+    thinking: bool | None = None
+    """Whether a reasoning model thinks before it answers. Unset, the model decides."""
+    reasoning_effort: str | None = Field(default=None, min_length=1)
+    """How long it thinks, in the model's own words, such as `low` or `high`."""
+    template_arguments: dict[str, JsonValue] = {}
+    """Further variables for the model's chat template."""
+
+    @property
+    def defaults(self) -> frozenset[str]:
+        """The keys that the user did not set."""
+        return frozenset(type(self).model_fields.keys() - self.model_fields_set)
+
+    def with_defaults(self, **values: Any) -> Self:
+        """These settings with values of Moot's own choosing, which do not count as the user's."""
+        return self.model_construct(self.model_fields_set - values.keys(), **dict(self.varied(**values)))
+
+    def varied(self, **changes: Any) -> Self:
+        validated = self.model_validate(dict(self) | changes)
+        return self.model_construct(self.model_fields_set | changes.keys(), **dict(validated))
+
+    def stored(self) -> dict[str, Any]:
+        """Only the user's keys, so that a later command can still tell them from the defaults."""
+        return self.model_dump(mode="json", exclude_unset=True)
+
+    def section(self) -> Section:
+        ceiling = MAX_TOKENS_CEILING if "max_tokens" in self.defaults else None
+        return super().section().plus({"max_tokens_ceiling": ceiling}, optional=["max_tokens_ceiling"])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sampling) and (dict(self), self.defaults) == (dict(other), other.defaults)
 
 
 class WorkedExample(Settings):
@@ -185,7 +230,7 @@ class JudgeSettings(Settings):
     model: ModelSettings | None = None
     """Keys that differ from `[model]`."""
     sampling: Sampling | None = None
-    """The default is temperature 0 and 256 tokens."""
+    """The default is temperature 0 and 256 tokens, and more when thinking fills them."""
 
 
 class RewriterSettings(Settings):
@@ -201,7 +246,8 @@ class Scheduling(Settings):
     samples: Annotated[int, OPERATIONAL] = Field(default=1, ge=1)
     """How many times to debate each problem."""
     max_tokens: Annotated[int | None, OPERATIONAL] = Field(default=None, ge=1)
-    """Stop, resumably, before the stage has spent this many tokens in and out."""
+    """The most tokens, in and out, that the run may spend over all its stages and commands. It then stops,
+    resumably."""
     max_cost: Annotated[float | None, OPERATIONAL] = Field(default=None, gt=0)
     """The same for cost, at the models' prices."""
     persona_actors: Annotated[PoolSettings, OPERATIONAL] = PoolSettings(min=1, max=64)
@@ -221,3 +267,11 @@ class DebateSettings(Scheduling, Rules):
     """Who rewrites turns when `anonymity` is `rewritten`."""
     score: bool = False
     """Have the judges score each finished debate. Its `score` is the mean of their judgements."""
+
+    def as_of(self, format: int) -> Self:
+        """Runs of format 1 held to every sampling setting, as if the user had set it."""
+        then = super().as_of(format)
+        if format > 1:
+            return then
+        held = then.sampling.model_dump(include={"temperature", "top_p", "max_tokens", "stop"})
+        return then.varied(sampling=then.sampling.varied(**held))

@@ -1,11 +1,11 @@
 """The one interface between Moot and a language model."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from ...agents.debate.chat import Message, Reply
-from ...agents.errors import MootError, RequestError
+from ...agents.errors import InputError, MootError, RequestError
 from ..steering.vectors import MOST_REMOVED, Steering, Vector
 
 
@@ -17,6 +17,24 @@ class Unreachable(EngineLost):
     """The server does not answer at all, so another should get the request."""
 
     url = ""
+
+
+class Unanswered(MootError):
+    """A server failed every try of a request. A replay would only repeat those tries."""
+
+
+class LimitRefused(InputError):
+    """The server does not take this `max_tokens`, though it might take another."""
+
+
+class FailedTry(Exception):
+    """One try of a request gave no reply."""
+
+    usage: tuple[int, int] | None = None
+    """The prompt and completion tokens that it was billed for, where that is known."""
+
+
+Send = Callable[["Request"], Awaitable[Reply]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +55,8 @@ class Request:
     reasoning_effort: str | None = None
     template_arguments: Mapping[str, Any] = field(default_factory=dict)
     """Further variables for the model's chat template."""
+    defaults: Collection[str] = ()
+    """The settings above that nobody chose, which may be left out for a server that rejects them."""
     seed: int | None = None
     preferred_seed: int | None = None
     """A seed for engines on which it costs nothing. Seeds slow vLLM, and many servers refuse them."""
@@ -47,6 +67,10 @@ class Request:
     """Give each token its log probability, and this many of the likeliest tokens with theirs."""
     readout: Sequence[Vector] = ()
     """Read each of these in the state that picks each token."""
+    tries: int | None = None
+    """How often to try a server, in place of the usual number."""
+    meter: Callable[["Request", Send], Awaitable[Reply]] | None = None
+    """Makes each try at a server, within a budget."""
 
     @property
     def watched(self) -> list[int]:
@@ -93,7 +117,11 @@ class SteerableEngine(Engine, Protocol):
     """An engine that holds the model itself."""
 
     async def generate(
-        self, request: Request, on_text: OnText | None = None, on_token: OnToken | None = None
+        self,
+        request: Request,
+        on_text: OnText | None = None,
+        on_token: OnToken | None = None,
+        on_reasoning: OnText | None = None,
     ) -> Reply:
         """`on_token` gets each token but an end token, before `on_text` gets its text."""
         ...

@@ -1,7 +1,8 @@
 """The description of one member of a team: its model, its sampling and its part."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import count
 from typing import Any
 
@@ -17,6 +18,7 @@ from ..config import ModelSettings, Sampling
 from ..engines.interface import Engine, Request
 from ..steering.vectors import Steering
 from ..store.fingerprint import weights_digest
+from .token_limit import TokenLimit
 
 Engines = Mapping[str, Engine]
 """An engine for each model, by `ModelSettings.key`."""
@@ -31,22 +33,39 @@ class SpeakerSpec:
     sampling: Sampling
     steering: Steering | None = field(default=None, kw_only=True)
 
+    @property
+    def has_own_limit(self) -> bool:
+        """Whether the user set `max_tokens`, which is then never raised."""
+        return "max_tokens" not in self.sampling.defaults
+
+    @property
+    def first_limit(self) -> int:
+        """The `max_tokens` that this speaker's next turn starts with."""
+        return self.sampling.max_tokens if self.has_own_limit else self._default_limit.tokens
+
+    @cached_property
+    def _default_limit(self) -> TokenLimit:
+        return TokenLimit(self.sampling)
+
     def chat(self, engines: Engines, seed: int, listener: Listener | None = None) -> Chat:
-        sampling, calls = self.sampling, count()
+        calls, settings = count(), dict(self.sampling) | {"defaults": self.sampling.defaults}
 
         async def chat(messages: Sequence[Message], schema: dict[str, Any] | None = None) -> Reply:
             request = Request(
                 messages,
-                max_tokens=sampling.max_tokens,
-                temperature=sampling.temperature,
-                top_p=sampling.top_p,
-                stop=sampling.stop,
+                **settings,
                 preferred_seed=digest(seed, self.name, next(calls)),
                 steering=self.steering,
                 json_schema=schema,
             )
             hear = listener and listener(self.name)
-            reply = await engines[self.model.key].generate(request, hear)
+
+            def send(request: Request) -> Awaitable[Reply]:
+                return engines[self.model.key].generate(request, hear)
+
+            reply = await (
+                send(request) if self.has_own_limit else self._default_limit.generate(request, send)
+            )
             if hear:
                 hear(None)
             return reply
