@@ -13,12 +13,17 @@ from .vectors import Vector
 
 _SUFFIX = ".safetensors"
 _LARGEST = 1e9
+_LONGEST_DESCRIPTION = 1000
 
 
 def save_vector(folder: Folder, vector: Vector, base_model: str) -> None:
     """Write NAME.safetensors. Its `scale` is the length of what a strength of 1 adds."""
     values = np.ascontiguousarray(vector.values, np.float32)
     metadata = {"base_model": base_model, "layer": str(vector.layer), "scale": str(np.linalg.norm(values))}
+    if vector.description is not None:
+        metadata["description"] = vector.description
+    if vector.range is not None:
+        metadata["range"] = json.dumps([float(end) for end in vector.range])
     folder.write(vector.name + _SUFFIX, save({"vector": values}, metadata | {"origin": str(vector.origin)}))
 
 
@@ -38,11 +43,16 @@ def parse_vector(name: str, data: bytes, model_path: str, source: str) -> Vector
         # safetensors reads metadata only from a path, and this file may be in an object store.
         metadata = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])["__metadata__"]
         layer, made_for = int(metadata["layer"]), _identity(metadata["base_model"])
-        origin = float(metadata.get("origin", 0))
-    except (SafetensorError, KeyError, ValueError, TypeError, OSError):
+        origin, description = float(metadata.get("origin", 0)), metadata.get("description")
+        low, high = map(float, json.loads(metadata.get("range", "[0, 0]")))
+    except (SafetensorError, KeyError, ValueError, TypeError, OverflowError, RecursionError, OSError):
         raise InputError(f"{source} is damaged, or is not a steering vector.") from None
-    if not (np.abs(np.append(values, origin)) < _LARGEST).all():
+    if not (np.abs(np.append(values, [origin, low, high])) < _LARGEST).all():
         raise InputError(f"{source} holds values that are not finite, or not below {_LARGEST:g}.")
+    if low > high:
+        raise InputError(f"{source} has a range that starts above its end.")
+    if len(description or "") > _LONGEST_DESCRIPTION:
+        raise InputError(f"{source} has a description of more than {_LONGEST_DESCRIPTION:,} characters.")
     config = json.loads(Path(model_path, "config.json").read_bytes())
     base = _identity(config.get("moot_base_model") or model_path)
     if made_for not in (base, _identity(model_path)):
@@ -54,7 +64,7 @@ def parse_vector(name: str, data: bytes, model_path: str, source: str) -> Vector
             f"{source} holds {values.size} values for layer {layer}, "
             f"and the model has {depth} layers of {width}."
         )
-    return Vector(name, layer, values, origin)
+    return Vector(name, layer, values, origin, description, (low, high) if "range" in metadata else None)
 
 
 def _identity(model: str) -> str:

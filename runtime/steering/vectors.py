@@ -24,6 +24,9 @@ class Vector:
     """What a strength of 1 adds."""
     origin: float = 0
     """Where along the vector a reading is zero: the mean of the texts that it points away from."""
+    description: str | None = None
+    range: tuple[float, float] | None = None
+    """The lowest and highest strengths at which it was measured to be safe, if it ever was."""
 
     def read(self, state_D: Values) -> float:
         """A state's place along the vector, in strengths."""
@@ -39,6 +42,8 @@ class Steering:
     all_tokens: bool = False
     """Steer the prompt too, and not only what is generated."""
     removed: tuple[Vector, ...] = ()
+    resumed: int = 0
+    """How many of the prompt's last tokens belong to a reply that this request continues."""
 
     @property
     def vectors(self) -> list[Vector]:
@@ -46,7 +51,7 @@ class Steering:
 
     def first_position(self, prompt_tokens: int) -> int:
         """The last prompt token is steered too, because its state chooses the first generated one."""
-        return 0 if self.all_tokens else prompt_tokens - 1
+        return 0 if self.all_tokens else max(0, prompt_tokens - 1 - self.resumed)
 
     @cached_property
     def edits(self) -> dict[int, Values]:

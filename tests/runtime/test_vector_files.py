@@ -60,3 +60,19 @@ def test_a_damaged_file_is_named(folder, tmp_path):
     save_vector(folder, Vector("agent_2", 0, VALUES * np.nan), "org/base")
     with pytest.raises(InputError, match="not finite"):
         load_vectors(folder, path)
+
+
+def test_a_description_and_a_range_are_kept_and_checked(folder, tmp_path):
+    path = model(tmp_path / "model", moot_base_model="org/base")
+    save_vector(folder, Vector("terse", 0, VALUES, description="Fewer words.", range=(-1, 2.5)), "org/base")
+    found = {name: (vector.description, vector.range) for name, vector in load_vectors(folder, path).items()}
+    assert found == {"agent_1": (None, None), "terse": ("Fewer words.", (-1, 2.5))}
+    for bad, message in [
+        ({"range": (2, 1)}, "starts above its end"),
+        ({"range": (0, np.inf)}, "not finite"),
+        ({"range": (0, 1, 2)}, "damaged"),
+        ({"description": "x" * 1001}, "more than 1,000 characters"),
+    ]:
+        save_vector(folder, Vector("terse", 0, VALUES, **bad), "org/base")
+        with pytest.raises(InputError, match=message):
+            load_vectors(folder, path)
