@@ -1,13 +1,15 @@
 """Getting a model's files onto the machine that loads it."""
 
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from fnmatch import fnmatch
 from pathlib import Path
 
 import fsspec
 import psutil
 from filelock import FileLock
-from huggingface_hub import constants, get_local_safetensors_metadata, snapshot_download
+from huggingface_hub import constants, file_exists, get_local_safetensors_metadata, snapshot_download
 from huggingface_hub.errors import (
     GatedRepoError,
     HfHubHTTPError,
@@ -22,18 +24,51 @@ from ...agents.digest import digest
 from ...agents.errors import InputError
 
 # Safetensors and tokenizer files only: a pickle can run code, and other formats double the download.
-_WANTED = ["*.json", "*.jinja", "*.txt", "*.model", "model*.safetensors"]
+_DESCRIPTION = ["*.json", "*.jinja", "*.txt", "*.model"]
+_WEIGHTS = "model*.safetensors"
 
 
 def local_model(name: str) -> str:
     """The folder on this machine that holds a hub model, a local model, or one at an fsspec URL."""
     if "://" in name:
         return _download(name)
-    if (Path(name) / "config.json").is_file():
-        return name
+    return name if _is_folder(name) else _from_hub(name, [*_DESCRIPTION, _WEIGHTS])
+
+
+@contextmanager
+def without_weights(name: str) -> Iterator[tuple[str, bool]]:
+    """A folder with at least a model's config and tokenizer, and whether the model has safetensors."""
+    if "://" in name:
+        fs, root = fsspec.url_to_fs(name)
+        files = {Path(file).name: file for file in _files_at(name) if Path(file).parent == Path(root)}
+        with tempfile.TemporaryDirectory() as folder:
+            for file, source in files.items():
+                if any(fnmatch(file, pattern) for pattern in _DESCRIPTION):
+                    fs.get_file(source, f"{folder}/{file}")
+            yield folder, any(fnmatch(file, _WEIGHTS) for file in files)
+    elif _is_folder(name):
+        yield name, any(Path(name).glob(_WEIGHTS))
+    else:
+        folder = _from_hub(name, _DESCRIPTION)
+        # A sharded model has an index, which is among the small files.
+        yield folder, any(Path(folder).glob("model.safetensors*")) or _may_have(name, "model.safetensors")
+
+
+def _is_folder(name: str) -> bool:
+    return (Path(name) / "config.json").is_file()
+
+
+def _may_have(name: str, file: str) -> bool:
+    try:
+        return file_exists(name, file)
+    except Exception:  # With no hub to ask, whatever its client raises, the loader will say.
+        return True
+
+
+def _from_hub(name: str, patterns: list[str]) -> str:
     try:
         with disable_progress_bars():
-            return snapshot_download(name, allow_patterns=_WANTED, ignore_patterns=["*/*"])
+            return snapshot_download(name, allow_patterns=patterns, ignore_patterns=["*/*"])
     except GatedRepoError:
         raise InputError(
             f"The model '{name}' is gated: accept its licence on huggingface.co and set HF_TOKEN."
@@ -58,11 +93,15 @@ def require_memory(folder: str, bytes_a_weight: int) -> None:
             )
 
 
-def _download(url: str) -> str:
+def _files_at(url: str) -> list[str]:
     fs, root = fsspec.url_to_fs(url)
-    files = sorted(fs.find(root))
-    if not files:
+    if not (files := sorted(fs.find(root))):
         raise InputError(f"There is no model at {url}.")
+    return files
+
+
+def _download(url: str) -> str:
+    (fs, root), files = fsspec.url_to_fs(url), _files_at(url)
     cache = Path(constants.HF_HOME) / "moot"
     cache.mkdir(parents=True, exist_ok=True)
     folder = cache / f"{digest(url, [fs.ukey(file) for file in files]):x}"

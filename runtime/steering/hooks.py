@@ -1,8 +1,9 @@
-"""Steering in tensors, and on a transformers model whose batch is one flat row of tokens.
+"""Steering in tensors, and on a transformers model.
 
 Shapes: B texts, T tokens, E rows of an edit, K removed directions, D width.
 """
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -11,12 +12,21 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ...agents.errors import InputError
 from .vectors import Steering
+
+_LANGUAGE_MODEL = re.compile(r"\b(?:language|text)_model$")
+_TOWER = re.compile("vision|visual|image|audio|tower")
 
 
 def decoder_layers(model: Any) -> nn.ModuleList:
+    """The language model's layers, in a transformers, PEFT or vLLM model. A vision tower can be as deep."""
     depth = model.config.get_text_config().num_hidden_layers
-    return next(m for m in model.modules() if isinstance(m, nn.ModuleList) and len(m) == depth)
+    language = next((m for name, m in model.named_modules() if _LANGUAGE_MODEL.search(name)), model)
+    for name, module in language.named_modules():
+        if isinstance(module, nn.ModuleList) and len(module) == depth and not _TOWER.search(name):
+            return module
+    raise InputError(f"Moot cannot find the {depth} layers of this {type(model).__name__} to steer or read.")
 
 
 def change(hidden_TD: Tensor, edit_TED: Tensor) -> Tensor:
@@ -30,21 +40,27 @@ def change(hidden_TD: Tensor, edit_TED: Tensor) -> Tensor:
 def steered(
     model: Any, spans: Sequence[tuple[slice, Steering]], watched: Collection[int] = ()
 ) -> Iterator[dict[int, Tensor]]:
-    """Apply each steering to its span of tokens in the pass made inside, and keep the watched states."""
+    """Apply each steering to its span of tokens in the pass made inside, and keep the watched states.
+
+    Tokens are counted through the batch, one row after another.
+    """
     by_layer: dict[int, list[tuple[slice, Tensor]]] = {layer: [] for layer in watched}
     for span, steering in spans:
         for layer, edit in steering.edits.items():
             by_layer.setdefault(layer, []).append((span, torch.from_numpy(edit.copy())))
     states: dict[int, Tensor] = {}
 
-    def apply(layer: int, _module: nn.Module, _inputs: Any, output: Any) -> None:
-        hidden_TD = (output[0] if isinstance(output, tuple) else output)[0]
+    def apply(layer: int, _module: nn.Module, _inputs: Any, output: Any) -> Any:
+        hidden_BTD = (output[0] if isinstance(output, tuple) else output).contiguous()
+        hidden_TD = hidden_BTD.flatten(0, -2)
         for span, edit_ED in by_layer[layer]:
             hidden_TD[span] += change(hidden_TD[span], edit_ED.to(hidden_TD.device))
         if layer in watched:
             states[layer] = hidden_TD.clone()
+        return (hidden_BTD, *output[1:]) if isinstance(output, tuple) else hidden_BTD
 
     with ExitStack() as hooks:
+        layers = decoder_layers(model) if by_layer else []
         for layer in by_layer:
-            hooks.enter_context(decoder_layers(model)[layer].register_forward_hook(partial(apply, layer)))
+            hooks.enter_context(layers[layer].register_forward_hook(partial(apply, layer)))
         yield states

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import torch
 from tokenizers.decoders import DecodeStream
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoConfig
 from transformers.utils import logging
 
 from ....agents.debate.chat import Reply
@@ -14,6 +14,7 @@ from ....agents.errors import InputError, first_line
 from ..bfloat16 import has_bfloat16
 from ..interface import OnText, OnToken, Request
 from ..model_files import require_memory
+from ..pretrained import context_length, load_tokenizer, model_class
 from ..tokens import Describer, prompt_ids
 from .batching import ATTENTION, Batch, Generation, logprobs_of, sample, unsupported
 from .packed_linear import pack_linear_layers
@@ -28,14 +29,14 @@ def load_model(path: str, dtype: str = "auto", **options: Any) -> tuple[Any, Any
             dtype = "float32"
         require_memory(path, getattr(torch, dtype).itemsize)
     try:
-        model = AutoModelForCausalLM.from_pretrained(
+        model = model_class(AutoConfig.from_pretrained(path, trust_remote_code=False)).from_pretrained(
             path,
             dtype=dtype,
             device_map="cuda" if gpu else None,
             use_safetensors=True,
             **options,
         )
-        return model.eval(), AutoTokenizer.from_pretrained(path)
+        return model.eval(), load_tokenizer(path)
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot load the model in {path}: {first_line(error)}.") from None
 
@@ -57,7 +58,7 @@ class TransformersEngine:
     def __init__(self, model: Any, tokenizer: Any, batch_size: int) -> None:
         self.model, self.tokenizer = model, tokenizer
         self._batch = Batch(model, batch_size)
-        self._context = model.config.get_text_config().max_position_embeddings
+        self._context = context_length(model.config)
         ends = model.generation_config.eos_token_id
         self._ends = {tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
         self._calls: dict[Generation, _Call] = {}
