@@ -12,7 +12,7 @@ from pydantic import (
 )
 
 from ..agents.config import TaskSettings
-from ..agents.sections import OPERATIONAL, MaybeFunction, Section, Settings
+from ..agents.sections import OPERATIONAL, EarlierDefault, MaybeFunction, Section, Settings
 from ..runtime.steering.vectors import NAME
 
 
@@ -146,6 +146,8 @@ class GrpoSettings(Settings):
     """What counts as right: `verdict`, `paper`, `judge`, `judge_yes`, or your own `module:function`."""
     extra_rewards: dict[MaybeFunction, float] = {}
     """Further rewards to add, each with its weight, as `{ "mine:brief" = 0.2 }`."""
+    judge_open: Annotated[bool, EarlierDefault(False, last_format=1)] = True
+    """Under `verdict` and `paper`, an open problem with no checker earns the judges' score. Off, it is unused."""
     learning_rate: PositiveFloat = 5e-6
     """The learning rate."""
     kl_weight: NonNegativeFloat = 0.02
