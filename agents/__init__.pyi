@@ -13,3 +13,5 @@ from .grading import read_answer as read_answer
 from .grading import same_answer as same_answer
 from .problem import Problem as Problem
 from .tasks.loading import load_problems as load_problems
+from .tools.sandbox import code_in as code_in
+from .tools.sandbox import run_python as run_python

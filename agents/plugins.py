@@ -1,12 +1,14 @@
 """Users' own functions, named in a recipe as `module:function`."""
 
+import asyncio
 import builtins
 import re
 import sys
 import sysconfig
+import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, cached_property, lru_cache
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from inspect import isawaitable
 from pathlib import Path
@@ -14,7 +16,7 @@ from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any, Self
 
-from .errors import InputError, suggest
+from .errors import InputError, MootError, first_line, suggest
 
 FUNCTION_NAME = re.compile(r"[\w.]+:[\w.]+")
 
@@ -23,6 +25,8 @@ class FunctionRef(str):
     """A function's name together with the way to get it. It takes the function along to other machines."""
 
     load: Callable[[], Callable[..., Any]]
+    is_object = False
+    """Whether it was given as a Python object, so that its name may not lead to it."""
 
     def __new__(cls, name: str, load: Callable[[], Callable[..., Any]]) -> Self:
         ref = super().__new__(cls, name)
@@ -34,12 +38,22 @@ class FunctionRef(str):
         return cls(name, lambda: function)
 
     @classmethod
+    def of_callable(cls, function: Callable[..., Any]) -> Self:
+        ref = cls.of(name_of(function), function)
+        ref.is_object = True
+        return ref
+
+    @classmethod
     def beside(cls, name: str, folder: Path | None) -> Self:
         """A function whose module is in `folder`, unless Python finds one of that name by itself."""
         return cls(name, cache(lambda: _import_function(name, folder)))
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[str, bytes]]:
-        return _received, (str(self), _pickled_by_value(self.load()))
+        return _received, (str(self), self._pickled)
+
+    @cached_property
+    def _pickled(self) -> bytes:
+        return _pickled_by_value(self.load())
 
     def __deepcopy__(self, _memo: object) -> Self:
         return self
@@ -60,6 +74,33 @@ async def call(function: Callable[..., Any], *arguments: Any) -> Any:
     """Call a function that may or may not be async."""
     result = function(*arguments)
     return await result if isawaitable(result) else result
+
+
+async def call_in_thread(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a user's checker, judge or reward, which may be slow. A fault in it stops the command.
+
+    A lost connection or a timeout is no fault of the code, and fails only the work at hand.
+    """
+    try:
+        result = await asyncio.to_thread(function, *arguments)
+        return await result if isawaitable(result) else result
+    except MootError:
+        raise
+    except (ConnectionError, TimeoutError) as error:
+        raise MootError(f"{name_of(function)} raised {type(error).__name__}: {error}") from None
+    except Exception as error:
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        raise InputError(
+            f"{name_of(function)} raised {type(error).__name__}: {first_line(error)} "
+            f"({Path(frame.filename).name}, line {frame.lineno})."
+        ) from error
+
+
+def name_of(function: Callable[..., Any]) -> str:
+    """As `module:function`."""
+    inner = getattr(function, "func", function)  # That of a partial.
+    name = getattr(inner, "__qualname__", type(inner).__qualname__)
+    return f"{getattr(inner, '__module__', None) or 'builtins'}:{re.sub(r'[^0-9A-Za-z_.]', '', name)}"
 
 
 def modules_beside(module: str) -> list[ModuleType]:
@@ -159,6 +200,7 @@ def _import_root(module: str) -> Path | None:
     return Path(file).parent.parent if file.endswith("__init__.py") else Path(file).parent
 
 
+@lru_cache(maxsize=64)
 def _received(name: str, pickled: bytes) -> FunctionRef:
     """Only ever called on what `FunctionRef.__reduce__` sent from this job's own driver."""
     import cloudpickle

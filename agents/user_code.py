@@ -2,10 +2,12 @@
 
 import ast
 import inspect
+import re
 import sys
 from collections.abc import Iterator
+from functools import partial
 from importlib.util import resolve_name
-from types import ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from .digest import digest
@@ -26,12 +28,54 @@ def code_digests(settings: Any) -> dict[str, int]:
 
 def code_digest(name: FunctionRef) -> int:
     """Comments, layout and the module's other functions change nothing. Installed libraries are not read."""
+    if name.is_object:
+        return digest(list(_compiled(name.load(), set())))
     name.load()
     module, _, function = name.partition(":")
     beside = {each.__name__ for each in modules_beside(module)}
     if module.partition(".")[0] not in beside:
         return 0
     return digest(list(_reachable(sys.modules[module], function.partition(".")[0], beside, set())))
+
+
+def _compiled(value: Any, seen: set[int]) -> Iterator[str]:
+    """A callable's bytecode, with the constants and the functions of its own module that it refers to."""
+    if isinstance(value, str | bytes | int | float | re.Pattern | None):
+        yield repr(value)
+    elif id(value) not in seen:
+        seen.add(id(value))
+        for part in _parts(value):
+            yield from _compiled(part, seen)
+
+
+def _parts(value: Any) -> list[Any]:
+    """Lists and dictionaries are left out, because they are as often a function's state as its settings."""
+    match value:
+        case tuple():
+            return list(value)
+        case frozenset():
+            return sorted(map(repr, value))
+        case CodeType():
+            return [value.co_code, value.co_names, value.co_consts]
+        case partial():
+            return [value.func, value.args, *value.keywords, *value.keywords.values()]
+        case MethodType():
+            return [value.__func__, value.__self__]
+        case FunctionType():
+            reached = [value.__globals__.get(name) for name in _names_in(value.__code__)]
+            own = [each for each in reached if getattr(each, "__module__", None) in (None, value.__module__)]
+            enclosed = [cell.cell_contents for cell in value.__closure__ or ()]
+            return [value.__code__, value.__defaults__, *own, *enclosed]
+        case _ if callable(value) and not isinstance(value, type):
+            return [type(value).__call__, *getattr(value, "__dict__", {}).values()]
+    return []
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _names_in(inner)
 
 
 def _reachable(module: ModuleType, function: str | None, beside: set[str], seen: set[str]) -> Iterator[str]:

@@ -23,21 +23,24 @@ def heading(agent: str, round: int) -> str:
     return f"{label(agent)}, round {round}"
 
 
-def verdict_line(trace: Trace) -> str:
+def verdict_line(trace: Trace, width: int | None = None) -> str:
     if trace.answer is None:
         return "No verdict."
-    graded = {True: " (right)", False: f" (wrong: it is {trace.problem.gold})", None: ""}[trace.correct]
-    return printable(f"Verdict: {trace.answer}{graded}")
+    wrong = " (wrong)" if trace.problem.checker else f" (wrong: it is {trace.problem.gold})"
+    graded = {True: " (right)", False: wrong, None: ""}[trace.correct]
+    return printable(f"Verdict: {_shortened(trace.answer, width) if width else trace.answer}{graded}")
+
+
+def _shortened(text: str, width: int) -> str:
+    text = " ".join(printable(text).split())
+    return f"{text[:width]}..." if len(text) > width else text
 
 
 def show_debate(trace: Trace, most_turns: int = 6, width: int = 300) -> None:
     console.print(printable(f"\nThe first debate: {trace.problem.question[:width]}"), style="bold")
     for turn in trace.turns[:most_turns]:
-        text = " ".join(printable(turn.text).split())
-        console.print(
-            f"  {heading(turn.agent, turn.round)}: {text[:width]}{'...' if len(text) > width else ''}"
-        )
-    console.print(verdict_line(trace) + "\n", style="bold")
+        console.print(f"  {heading(turn.agent, turn.round)}: {_shortened(turn.text, width)}")
+    console.print(verdict_line(trace, width) + "\n", style="bold")
 
 
 @dataclass
@@ -47,10 +50,23 @@ class _Speech:
     over: bool = False
 
 
+def _print_heading(heading: str) -> None:
+    results.print(heading, style="bold cyan")
+
+
+def _print_text(text: str) -> None:
+    results.print(printable(text), end="")
+
+
 class LiveDebate:
     """Streams one speaker at a time, and holds back the others' words until it is their turn."""
 
-    def __init__(self) -> None:
+    def __init__(
+        self,
+        show_heading: Callable[[str], None] = _print_heading,
+        show_text: Callable[[str], None] = _print_text,
+    ) -> None:
+        self._show_heading, self._show_text = show_heading, show_text
         self._speeches: deque[_Speech] = deque()
         self._turns: dict[str, int] = {}
 
@@ -61,7 +77,7 @@ class LiveDebate:
 
         def hear(text: str | None) -> None:
             speech.over = text is None
-            speech.held.append(printable(text) if text is not None else "\n\n")
+            speech.held.append(text if text is not None else "\n\n")
             self._flush()
 
         return hear
@@ -70,8 +86,8 @@ class LiveDebate:
         while self._speeches:
             speech = self._speeches[0]
             if speech.title:
-                results.print(speech.title, style="bold cyan")
-            results.print("".join(speech.held), end="")
+                self._show_heading(speech.title)
+            self._show_text("".join(speech.held))
             speech.title, speech.held = None, []
             if not speech.over:
                 return

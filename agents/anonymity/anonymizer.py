@@ -7,7 +7,7 @@ from typing import Protocol
 
 from ..config import Rules
 from ..debate.chat import Chat, Message, Reply, assistant, system, user
-from ..debate.prompts import quote
+from ..debate.prompts import conversation, quote
 from ..debate.trace import Turn
 from ..digest import digest
 from ..grading import read_answer, same_answer
@@ -110,7 +110,7 @@ class Anonymizer:
         return sorted(turns, key=lambda turn: digest(self.seed, round, turn.agent, turn.round))
 
     def mask(self, problem: Problem, text: str, answer: str | None = None) -> str:
-        return self.redact(text, problem.text, answer) if self.rules.hides("mentions") else text
+        return self.redact(text, conversation(problem), answer) if self.rules.hides("mentions") else text
 
     async def show(
         self, problem: Problem, turns: Sequence[Turn], read: AnswerReader = read_answer

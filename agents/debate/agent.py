@@ -1,6 +1,6 @@
 """A debater: a persona with a model to speak through."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -8,10 +8,13 @@ from pydantic import BaseModel, ValidationError
 
 from ..anonymity.anonymizer import Anonymizer, AnswerReader
 from ..config import Rules
+from ..errors import ContextOverflow
 from ..grading import read_answer
 from ..problem import Problem
+from ..reasoning import split_reasoning
 from . import prompts
-from .chat import Chat, Reply, user
+from .chat import Chat, Message, Reply, user
+from .documents import document, with_documents
 from .personas import INTERNALIZED, Persona
 from .trace import Turn
 from .transcript import verdict_text
@@ -60,7 +63,7 @@ class Speaker:
         """Ask for a JSON object. A reply that does not validate gives None."""
         reply = await self.chat([user(prompt)], schema_of(form))
         self.record(reply, max((turn.round for turn in self.log), default=1), None, None)
-        text = reply.text.rpartition("</think>")[2]
+        text = split_reasoning(reply.text).text
         try:
             return form.model_validate_json(text[text.find("{") : text.rfind("}") + 1])
         except ValidationError:
@@ -71,6 +74,8 @@ class Speaker:
 class Agent(Speaker):
     persona: Persona
     rules: Rules
+    documents: Sequence[str] = ()
+    """The columns of a problem that this agent is shown, and others are not."""
 
     async def hear(
         self, problem: Problem, round: int, seen: Sequence[Turn], reader: AnswerReader = read_answer
@@ -84,7 +89,31 @@ class Agent(Speaker):
         self, problem: Problem, round: int = 1, seen: Sequence[Turn] = (), note: str = ""
     ) -> Turn:
         """Answer after reading `seen`. `note` is a further instruction, such as a side to take."""
-        seen = await self.hear(problem, round, seen)
-        reply = await self.chat(prompts.messages(self.name, self.persona, problem, seen, self.rules, note))
-        answer = answer_of(reply.text, reply.finish_reason, self.persona.name, problem)
-        return self.record(reply, round, answer, self.persona.name, note=note or None)
+        seen, persona = await self.hear(problem, round, seen), self.persona.on(problem)
+        own = prompts.paragraphs(*(document(problem, column) for column in self.documents))
+        asked = with_documents(problem, self.documents) if persona == INTERNALIZED else problem
+        reply, dropped = await self.reply_to(
+            lambda fitting: prompts.messages(self.name, persona, asked, fitting, self.rules, note, own), seen
+        )
+        answer = answer_of(reply.text, reply.finish_reason, persona.name, problem)
+        told = prompts.paragraphs(own, note) or None
+        return self.record(reply, round, answer, persona.name, note=told, dropped_turns=dropped)
+
+    async def reply_to(
+        self,
+        prompt: Callable[[Sequence[Turn]], list[Message]],
+        seen: Sequence[Turn],
+        schema: dict[str, Any] | None = None,
+    ) -> tuple[Reply, int | None]:
+        """The reply to a prompt that quotes turns, and how many of the oldest it had to drop, if any."""
+        by_age, dropped = sorted(seen, key=lambda turn: (turn.round, turn.agent == self.name)), 0
+        while True:
+            gone = set(map(id, by_age[:dropped]))
+            try:
+                reply = await self.chat(prompt([turn for turn in seen if id(turn) not in gone]), schema)
+            except ContextOverflow:
+                if dropped == len(seen):
+                    raise
+                dropped += max(1, (len(seen) - dropped) // 3)
+            else:
+                return reply, dropped or None

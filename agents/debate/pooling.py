@@ -1,39 +1,76 @@
-"""Verdicts for answers that are almost never equal, and so cannot be counted."""
+"""Verdicts for answers that are almost never equal, and so can seldom be counted."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
+from random import Random
 
-from ..grading.statements import refuses, visible
+from ..errors import ContextOverflow
+from ..grading import read_answer
 from ..problem import Problem
+from . import prompts
+from .judge import numbered
 from .panel import Panel, VerdictRule
 from .trace import Turn
-from .verdicts import geometric_mean, majority, plurality
+from .verdicts import geometric_mean, judge, majority, plurality
+from .vote import leader, tally
+
+_SYNTHESISE = (
+    "Combine what is right in these replies into one reply to the user. Write only that reply, and do not "
+    "mention the others."
+)
 
 
-def most_central(texts: Sequence[str]) -> str | None:
-    """The text that shares most words with the others, by their F1: a consensus that costs no tokens."""
-    bags = [Counter(re.findall(r"\w+", text.casefold())) for text in texts]
+def most_central(texts: Sequence[str], random: Random) -> str | None:
+    """The text that shares most words and signs with the others, by their F1. It costs no tokens."""
+    bags = [Counter(re.findall(r"\w+|[^\w\s]", text.casefold())) for text in texts]
 
     def overlap(a: Counter[str]) -> float:
-        return sum(2 * (a & b).total() / (a.total() + b.total() or 1) for b in bags)
+        return round(sum(2 * (a & b).total() / (a.total() + b.total() or 1) for b in bags), 9)
 
-    return max(zip(map(overlap, bags), texts, strict=True))[1] if texts else None
-
-
-def central(problem: Problem, turns: Sequence[Turn], panel: Panel) -> str | None:
-    return most_central([turn.answer for turn in turns if turn.answer is not None])
+    return leader(dict(zip(texts, map(overlap, bags), strict=True)), random)
 
 
-def closest_answer(turns: Sequence[Turn]) -> str | None:
-    """The most central stated answer or, if nobody stated one, the most central reply that attempts one."""
-    stated = [turn.answer for turn in turns if turn.answer is not None]
-    replies = [text for turn in turns if (text := visible(turn.text).strip()) and not refuses(text[:200])]
-    return most_central(stated or replies)
+def shared_reply(problem: Problem, turns: Sequence[Turn], panel: Panel) -> str | None:
+    """The open reply that most agents gave or, if no two gave the same, the most central one."""
+    answers = [turn.answer for turn in turns if turn.answer is not None]
+    if _all_differ(problem, turns):
+        return most_central(answers, panel.random)
+    return leader(tally(answers, problem), panel.random)
 
 
-def rule_for(problem: Problem, rule: VerdictRule) -> VerdictRule:
-    """In place of a plain vote, estimates are averaged and open answers choose the most central."""
-    if rule in (majority, plurality):
-        return {"estimate": geometric_mean, "open": central}.get(problem.kind, rule)
-    return rule
+async def whole_reply(problem: Problem, turns: Sequence[Turn], panel: Panel) -> str | None:
+    """`shared_reply`, but where no two agree, a model decides first, as `open_verdict` says."""
+    if _all_differ(problem, turns):
+        decide = judge if panel.rules.open_verdict == "judge" else _synthesis
+        with suppress(ContextOverflow):
+            if (reply := await decide(problem, turns, panel)) is not None:
+                return reply
+    return shared_reply(problem, turns, panel)
+
+
+def rule_for(problem: Problem, rule: VerdictRule, may_ask: bool) -> VerdictRule:
+    """In place of a plain vote, estimates are averaged and open answers are compared whole.
+
+    `may_ask` says whether a model may be asked to decide between those.
+    """
+    if rule not in (majority, plurality):
+        return rule
+    if problem.kind == "open":
+        return whole_reply if may_ask else shared_reply
+    return geometric_mean if problem.kind == "estimate" else rule
+
+
+def _all_differ(problem: Problem, turns: Sequence[Turn]) -> bool:
+    votes = tally([turn.answer for turn in turns], problem)
+    return len(votes) > 1 and max(votes.values()) == 1
+
+
+async def _synthesis(problem: Problem, turns: Sequence[Turn], panel: Panel) -> str | None:
+    writer, finished = panel.agents[0], [turn for turn in turns if turn.answer is not None]
+    shown = await writer.read(problem, panel.random.sample(finished, len(finished)))
+    asked = prompts.with_history(problem, numbered([turn.text for turn in shown]), _SYNTHESISE)
+    reply = await writer.chat(asked)
+    answer = read_answer(reply.text, problem, reply.finish_reason == "stop")
+    return writer.record(reply, max(turn.round for turn in turns), answer, None).answer

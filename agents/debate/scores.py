@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from statistics import fmean, median
 from typing import NamedTuple
 
+from ..reasoning import split_reasoning
+
 GRADES = "ABCDE"
 _LEAST_MEAN = (4.5, 3.5, 2.5, 1.5, 1)
 _SCORE = r"""(?: score)?(?: is| of)?["'*:= ]{0,6}(-?\d+(?:\.\d+)?)((?: to | or | ?[-–] ?)\d)?"""
@@ -26,7 +28,7 @@ def read_scores(text: str) -> Scores | None:
 
     A range is no score.
     """
-    text, found = text.rpartition("</think>")[2], []
+    text, found = split_reasoning(text).text, []
     for name in Scores._fields:
         stated = re.findall(rf"(?i)\b{name}\b{_SCORE}", text)
         score, hedge = stated[-1] if stated else ("0", "")

@@ -9,13 +9,14 @@ from pydantic import BaseModel, Field
 
 from ..config import Rules
 from ..errors import InputError
-from ..plugins import call
+from ..plugins import call_in_thread
 from ..problem import Problem
 from .agent import Agent, schema_of
-from .chat import assistant, user
+from .chat import Message, assistant, user
+from .documents import document
 from .judge import Judge, Score
 from .panel import Panel
-from .prompts import credentials, paragraphs, quote, transcript, you_are
+from .prompts import conversation, credentials, paragraphs, quote, transcript, you_are
 from .scores import grade, read_scores
 from .trace import Turn
 
@@ -56,7 +57,7 @@ async def statements(problem: Problem, panel: Panel) -> str | None:
 async def _check_facts(problem: Problem, checker: Judge, rules: Rules) -> tuple[float | None, str]:
     """How true the statement is, from 0 to 1, and the paragraph that tells the advocates."""
     if checker.scorer:
-        truth, reason = _from_function(await call(checker.scorer, problem, problem.question))
+        truth, reason = _from_function(await call_in_thread(checker.scorer, problem, problem.question))
         checker.log.append(Turn(1, checker.name, "function", reason, None))
     else:
         found = await checker.fill(paragraphs(_statement(problem), _CHECK), Score)
@@ -89,15 +90,20 @@ async def _assess(problem: Problem, agent: Agent, round: int, check: str, seen: 
     who = (
         f"{you_are(agent.name, agent.rules)}Weigh these assessments, then give yours again. " if seen else ""
     )
-    shared = [_statement(problem), check, transcript(seen, agent.rules)]
+    own = paragraphs(*(document(problem, column) for column in agent.documents))
     worked = [m for asked, reply in agent.persona.examples for m in (user(asked), assistant(reply))]
-    prompt = user(paragraphs(*shared, f"{who}{agent.persona.style} {_ASSESS}"))
-    reply = await agent.chat([*worked, prompt], schema_of(Assessment))
-    return agent.record(reply, round, _answer(reply.text, problem), agent.persona.name)
+
+    def prompt(fitting: Sequence[Turn]) -> list[Message]:
+        shared = [_statement(problem), check, transcript(fitting, agent.rules)]
+        return [*worked, user(paragraphs(*shared, quote(own), f"{who}{agent.persona.style} {_ASSESS}"))]
+
+    reply, dropped = await agent.reply_to(prompt, seen, schema_of(Assessment))
+    answer = _answer(reply.text, problem)
+    return agent.record(reply, round, answer, agent.persona.name, note=own or None, dropped_turns=dropped)
 
 
 def _statement(problem: Problem) -> str:
-    return f"Statement: {quote(problem.text)}"
+    return f"Statement: {conversation(problem)}"
 
 
 def _answer(text: str, problem: Problem) -> str | None:

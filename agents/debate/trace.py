@@ -8,6 +8,9 @@ from ..digest import Plain
 from ..problem import Checker, Kind, Problem
 from .chat import Message
 
+SCORING = "Score the finished debate."
+"""The `note` of a turn that only marked a debate, and so is no part of its cost."""
+
 
 @dataclass(frozen=True, slots=True)
 class Turn:
@@ -25,6 +28,8 @@ class Turn:
     """What the model thought first. It is never graded or shown to a peer."""
     note: str | None = None
     """What this agent alone was told: its own document, and the protocol's note."""
+    dropped_turns: int | None = None
+    """How many turns were left out of its prompt to fit the context, if any were."""
 
 
 _TURN_FIELDS = [field.name for field in fields(Turn)]

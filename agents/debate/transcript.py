@@ -1,10 +1,10 @@
 """A debate as one text, which is what a model learns to write."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
+from .personas import INTERNALIZED
 from .sums import working
 from .trace import Trace, Turn
 
@@ -57,32 +57,54 @@ def voices(trace: Trace) -> list[Turn]:
     return []
 
 
+def verdict_reply(trace: Trace) -> str:
+    """The verdict as a trained model words it, with no working."""
+    return (trace.answer or "") if trace.problem.kind == "open" else f"The answer is {trace.answer}."
+
+
+def winning_reply(trace: Trace) -> str | None:
+    """The verdict as a whole reply. The earliest is taken, because later ones may speak of their peers."""
+    if trace.answer is None or trace.problem.kind == "open":
+        return trace.answer
+    if found := voices(trace):
+        return untagged(found[0].text) if found[0].persona == INTERNALIZED.name else found[0].text
+    return verdict_reply(trace)
+
+
 def render(trace: Trace, rung: Rung = "full", voice: int = 0, last_sums: int | None = None) -> str:
-    """The text of a debate that has a verdict. `voice` picks among `voices` for the rungs that show one."""
-    seat, answer = seats(trace), defuse(trace.answer or "")
-    verdict = f"The answer is {answer}."
-    if rung == "verdict":
-        blocks = []
-    elif rung in ("one_voice", "sums"):
-        candidates = voices(trace)
-        chosen = [candidates[voice % len(candidates)]] if candidates else []
-        if rung == "sums" and chosen and (sums := working(chosen[0].text, answer, last_sums)):
-            chosen, verdict = [replace(chosen[0], text=sums)], answer
-        blocks = [_block(turn, seat[turn.agent], 1) for turn in chosen]
-    else:
-        blocks = _round_blocks(trace.rounds if rung == "full" else trace.rounds[:1], seat)
+    """The text of a debate that has a verdict. `voice` picks among `voices` for the rungs that show one.
+
+    An open verdict is a whole reply. It stands once, after the consensus, and its authors keep only a tag.
+    """
+    seat, answer, is_open = seats(trace), defuse(trace.answer or ""), trace.problem.kind == "open"
+    verdict = defuse(verdict_reply(trace))
+
+    def block(turn: Turn, round: int) -> str:
+        tag, text = agent_tag(seat[turn.agent], round), turn.text.strip()
+        if is_open and turn.answer == trace.answer:
+            text = text.removesuffix(turn.answer or "").strip()
+        return f"{tag}: {defuse(text)}" if text or not is_open else tag
+
+    blocks = []
+    if rung in ("full", "first_round"):
+        for number, turns in enumerate(trace.rounds if rung == "full" else trace.rounds[:1], 1):
+            blocks += [round_tag(number), *(block(turn, number) for turn in turns if turn.text.strip())]
+    elif rung != "verdict" and (candidates := voices(trace)):
+        chosen = candidates[voice % len(candidates)]
+        if rung == "sums" and not is_open and (sums := working(chosen.text, answer, last_sums)):
+            chosen, verdict = replace(chosen, text=sums), answer
+        blocks = [block(chosen, 1)]
     return "\n\n".join([*blocks, f"{CONSENSUS}: {verdict}", END])
 
 
-def _round_blocks(rounds: Sequence[Sequence[Turn]], seat: dict[str, int]) -> list[str]:
-    blocks = []
-    for number, turns in enumerate(rounds, 1):
-        blocks += [round_tag(number), *(_block(turn, seat[turn.agent], number) for turn in turns)]
-    return blocks
+def with_reasoning(trace: Trace) -> Trace:
+    """The debate with each turn's thought before its text, as working that a student can learn."""
 
+    def thought_aloud(turn: Turn) -> Turn:
+        has_both = turn.reasoning and turn.text.strip()
+        return replace(turn, text=f"{turn.reasoning}\n\n{turn.text.strip()}") if has_both else turn
 
-def _block(turn: Turn, seat: int, round: int) -> str:
-    return f"{agent_tag(seat, round)}: {defuse(turn.text.strip())}"
+    return replace(trace, turns=tuple(map(thought_aloud, trace.turns)))
 
 
 def verdict_text(text: str) -> str | None:

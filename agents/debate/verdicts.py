@@ -12,7 +12,7 @@ from ..problem import Problem
 from .agent import Agent
 from .judge import numbered
 from .panel import Panel, VerdictRule
-from .prompts import quote
+from .prompts import conversation
 from .trace import Turn
 from .vote import backed_by, leader, tally
 
@@ -84,7 +84,7 @@ async def _election(
         return candidates[0].answer if candidates else None
     shown = await panel.agents[0].read(problem, candidates)
     prompt = (
-        f"{quote(problem.text)}\n\n{numbered([turn.text for turn in shown])}\n\n{ask} "
+        f"{conversation(problem)}\n\n{numbered([turn.text for turn in shown])}\n\n{ask} "
         'Answer in JSON alone: {"replies": [their numbers]}'
     )
     votes: Counter[str] = Counter()

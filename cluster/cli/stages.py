@@ -34,9 +34,7 @@ def stage_command(stage: str | None) -> Callable[..., None]:
         trust: Trust = False,
         flags: TaskFlags = _NO_FLAGS,
     ) -> None:
-        done = _run(recipe, out, start_from, flags, (stage,) if stage else (), dry_run, trust)
-        if done and not stage:
-            _end_whole_run(out, trained="sft" in done)
+        _run(recipe, out, start_from, flags, (stage,) if stage else (), dry_run, trust)
 
     command.__doc__ = STAGES[stage].summary if stage else "Do every stage of a recipe. Run again, it resumes."
     return command
@@ -61,9 +59,8 @@ def _run(
     stages: tuple[str, ...],
     dry_run: bool,
     trust: bool,
-) -> dict[str, Any]:
-    from ..pipeline.plan import stage_class
-    from ..pipeline.run import run_recipe
+) -> None:
+    from ..pipeline.run import PartlyDone, run_recipe
     from ..terminal import printable, results
     from .request import resolve_request
 
@@ -73,22 +70,34 @@ def _run(
 
         for line in describe(asked.recipe, out, stages, start_from, asked.evaluate_on):
             results.print(printable(line))
-        return {}
-    done = run_recipe(
-        asked.recipe,
-        out,
-        stages,
-        start_from,
-        asked.evaluate_on,
-        remembered=asked.remembered,
-        trusted=asked.trusted,
-    )
+        return
+    try:
+        done = run_recipe(
+            asked.recipe,
+            out,
+            stages,
+            start_from,
+            asked.evaluate_on,
+            remembered=asked.remembered,
+            trusted=asked.trusted,
+        )
+    except PartlyDone as failure:
+        _show(failure.results, out, is_whole_run=not stages)
+        raise
+    _show(done, out, is_whole_run=not stages)
+
+
+def _show(done: dict[str, Any], out: str, is_whole_run: bool) -> None:
+    from ..pipeline.plan import stage_class
+    from ..terminal import results
+
     shown = [stage_class(name).display(result) for name, result in done.items()]
     for blocks in filter(None, shown):
         results.print(*blocks, soft_wrap=False)
     if not shown[-1]:
         results.print_json(data=list(done.values())[-1])
-    return done
+    if is_whole_run:
+        _end_whole_run(out, trained="sft" in done)
 
 
 def _relative(path: str) -> str:

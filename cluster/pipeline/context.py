@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 from rich.console import RenderableType
@@ -11,12 +12,14 @@ from rich.console import RenderableType
 from ...agents.config import TaskSettings
 from ...agents.debate.trace import Trace
 from ...agents.sections import Section
+from ...agents.tasks.loading import MOST_GENERATED
 from ...runtime.scheduler.job import GenerationJob
 from ...runtime.scheduler.steps import Step
 from ...runtime.store.decision import Decision
 from ...runtime.store.fingerprint import Fingerprint, Input, Pending, weights_digest
 from ...runtime.store.run import Run
 from ...runtime.store.stage import StageFolder
+from ...runtime.teams.spec import TeamSpec
 from ..config import Recipe
 from .current_rows import CurrentRows
 from .splits import DataSplits
@@ -56,7 +59,7 @@ class RunContext:
         self, recipe: Recipe, run: Run, stages: Sequence[str], evaluate_on: TaskSettings | None
     ) -> None:
         """With no `stages`, it does the recipe's."""
-        self.recipe, self.run, self.team = recipe, run, recipe.team()
+        self.recipe, self.run = recipe, run
         self.stages, self.is_whole_run = [n for n in STAGES if n in (stages or recipe.stages)], not stages
         trains = any(e.trains and (name in self.stages or run.has_begun(name)) for name, e in STAGES.items())
         self.trains_final_only = (
@@ -71,6 +74,11 @@ class RunContext:
         self._debates_read: list[Trace] = []
         self.failures: list[str] = []
         """Failures that later stages can go on without. The command still exits with 1."""
+
+    @cached_property
+    def team(self) -> TeamSpec:
+        task = self.splits.evaluate_on or self.recipe.task
+        return self.recipe.team().for_problems(lambda: islice(self.splits.load(task, "all"), MOST_GENERATED))
 
     def replaced(self) -> list[str]:
         """The stages whose results the plan so far changes."""

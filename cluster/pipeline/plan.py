@@ -31,6 +31,7 @@ class RunPlan:
             for part in task.parts:
                 if part.is_file:
                     check_uploaded(part.source)
+        evaluate_on = evaluate_on and evaluate_on.as_of(run.first_format)
         self.context = context = RunContext(recipe.as_of(run.first_format), run, stages, evaluate_on)
         self._stages = {name: stage_class(name)(context) for name in context.stages}
         self.steps: dict[str, list[Step]] = {name: [] for name in context.stages}

@@ -15,6 +15,14 @@ from .model_card import write_model_cards
 from .plan import RunPlan
 
 
+class PartlyDone(MootError):
+    """Every stage ran, and some of their work failed."""
+
+    def __init__(self, message: str, results: dict[str, Any]) -> None:
+        super().__init__(message)
+        self.results = results
+
+
 def run_recipe(
     recipe: Recipe,
     out: str | Path,
@@ -46,5 +54,5 @@ def run_recipe(
             raise
         write_model_cards(run)
     if plan.context.failures:
-        raise MootError(" ".join(plan.context.failures))
+        raise PartlyDone(" ".join(plan.context.failures), results)
     return results

@@ -3,11 +3,13 @@
 import re
 import tomllib
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
+from ...agents.checking import checker_of
 from ...agents.errors import InputError, suggest
 from ...agents.plugins import FUNCTION_NAME, FunctionRef
 from ...agents.sections import listed
@@ -19,6 +21,7 @@ RecipeSource = str | Path | Mapping[str, Any] | None
 SHIPPED = Path(__file__).parents[1] / "recipes"
 # A table that a single string can stand for, and the key that the string is.
 _SHORTHAND = {"model": "name", "task": "source", "tasks": "source"}
+_PASSED_ON = ("headers", "query", "extra_body", "template_arguments")
 
 
 def load_recipe(source: RecipeSource = None, overrides: Sequence[str] | Mapping[str, Any] = ()) -> Recipe:
@@ -27,6 +30,9 @@ def load_recipe(source: RecipeSource = None, overrides: Sequence[str] | Mapping[
     # Unknown personas, protocols and functions must show now, before any model loads.
     recipe.team().load_functions()
     Rewards.of(recipe.grpo)
+    for task in (recipe.task, *recipe.eval.tasks):
+        for part in (task, *task.parts):
+            checker_of(part)
     if needs_judges(recipe.grpo) and not recipe.judges:
         raise InputError(NO_JUDGE)
     if recipe.sweep.suppress and not recipe.judges:
@@ -77,7 +83,10 @@ def _read(source: str) -> tuple[dict[str, Any], list[Path]]:
 def expanded(value: Any, key: str = "") -> Any:
     """A deep copy with shorthands written out, so that an override can reach inside them."""
     if isinstance(value, Mapping):
-        return {name: expanded(item, name) for name, item in value.items()}
+        return {
+            name: deepcopy(item) if _is_passed_on(key, name) else expanded(item, name)
+            for name, item in value.items()
+        }
     if isinstance(value, list | tuple):
         return [expanded(item, key) for item in value]
     return {_SHORTHAND[key]: value} if isinstance(value, str) and key in _SHORTHAND else value
@@ -108,7 +117,8 @@ def _drop_outdated(data: dict[str, Any], changes: dict[str, Any]) -> None:
 
 def _drop_keys_of_other_urls(data: dict[str, Any], changes: dict[str, Any]) -> None:
     if data.get("url") and "url" in changes and listed(changes["url"]) != listed(data["url"]):
-        data.pop("api_key_env", None)
+        for key in ("api_key_env", "headers", "query", "provider"):
+            data.pop(key, None)
     for key, value in changes.items():
         if isinstance(value, dict) and isinstance(data.get(key), dict):
             _drop_keys_of_other_urls(data[key], value)
@@ -150,15 +160,23 @@ def replace_functions(data: dict[str, Any], replacement: Callable[[str], str]) -
         return replacement(value) if type(value) is str and FUNCTION_NAME.fullmatch(value) else value
 
     for table in list(tables_in(data)):
-        for key in table.keys() & {"protocol", "verdict", "function", "reward", "source"}:
+        for key in table.keys() & {"protocol", "verdict", "function", "reward", "source", "checker"}:
             table[key] = replaced(table[key])
         if isinstance(rewards := table.get("extra_rewards"), dict):
             table["extra_rewards"] = {replaced(name): weight for name, weight in rewards.items()}
 
 
-def tables_in(value: Any) -> Iterator[dict[str, Any]]:
+def tables_in(value: Any, key: str = "") -> Iterator[dict[str, Any]]:
     """Every table of a recipe, however deep."""
     if isinstance(value, dict):
         yield value
-    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        for name, item in value.items():
+            if not _is_passed_on(key, name):
+                yield from tables_in(item, name)
+    for item in value if isinstance(value, list) else ():
         yield from tables_in(item)
+
+
+def _is_passed_on(table: str, key: str) -> bool:
+    """Whether a value goes to a server as it is. Under `judges`, the same word is only somebody's name."""
+    return key in _PASSED_ON and table not in ("agents", "judges", "contrasts", "models")

@@ -61,9 +61,10 @@ class StoredRecipe:
         for table in list(tables_in(data)):
             if table.keys() & {"url", "api_key_env"}:
                 table["api_key_env"] = ""
-            if isinstance(arguments := table.get("vllm"), dict):
-                table["vllm"] = {name: value for name, value in arguments.items() if _is_size(name, value)}
-                ignored += [f"vllm.{name}" for name in arguments.keys() - table["vllm"].keys()]
+            for key, is_harmless in _HARMLESS.items():
+                if isinstance(given := table.get(key), dict):
+                    table[key] = {name: value for name, value in given.items() if is_harmless(name, value)}
+                    ignored += [f"{key}.{name}" for name in given.keys() - table[key].keys()]
         if "model.url" in overridden and isinstance(data.get("model"), dict):
             data["model"].pop("api_key_env", None)
         if ignored:
@@ -103,3 +104,10 @@ def _receipt(content: bytes) -> Path:
 
 def _is_size(name: str, value: object) -> bool:
     return name.startswith(("max_", "gpu_")) and isinstance(value, int | float)
+
+
+def _reads_no_variable(_name: str, value: object) -> bool:
+    return "${" not in str(value)
+
+
+_HARMLESS = {"vllm": _is_size, "headers": _reads_no_variable, "query": _reads_no_variable}

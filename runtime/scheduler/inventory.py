@@ -83,5 +83,4 @@ class Inventory:
 
     def _asked(self, problem: Problem) -> int:
         """Equal for two problems that the team cannot tell apart."""
-        gold = problem.gold if self.team.shows_gold(problem) else None
-        return hash((problem.wording, problem.kind, gold))
+        return hash(self.team.view_of(problem))

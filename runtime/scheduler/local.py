@@ -1,5 +1,7 @@
 """One debate in this process, with no Ray and no run folder."""
 
+from dataclasses import replace
+
 from ...agents.debate.trace import Trace
 from ...agents.problem import Problem
 from ..blocking import wait_for
@@ -9,6 +11,14 @@ from ..teams.spec import TeamSpec
 
 
 def hold_debate(team: TeamSpec, problem: Problem, listener: Listener | None = None) -> Trace:
+    """The agents see only this problem, and none of the worked examples of the recipe's task."""
+    agents = tuple(replace(seat, persona=seat.persona.without_sums()) for seat in team.agents)
+    return debate_here(team.varied(agents=agents), problem, listener)
+
+
+def debate_here(team: TeamSpec, problem: Problem, listener: Listener | None = None) -> Trace:
+    team = team.for_problems(lambda: [problem])
+
     async def hold() -> Trace:
         async with Host(Clients(seat.model for seat in team.speakers)) as host:
             return await team.play_and_score(problem, host.engines, listener=listener)

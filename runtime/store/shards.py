@@ -26,6 +26,7 @@ _TURN = pa.struct(
         "persona": pa.string(),
         "reasoning": pa.string(),
         "note": pa.string(),
+        "dropped_turns": pa.int32(),
     }
 )
 SCHEMA = pa.schema(

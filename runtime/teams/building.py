@@ -16,24 +16,33 @@ from ..config import (
     Scheduling,
 )
 from .speakers import AgentSpec, JudgeSpec, SpeakerSpec
-from .spec import TeamSpec
+from .spec import JUDGE_SAMPLING, TeamSpec
 
 
-def _persona(seat: int, agent: AgentSettings, task: TaskSettings, examples: int) -> Persona:
-    name = agent.persona or ("custom" if agent.style else PAPER[seat % len(PAPER)])
-    if not agent.style and name not in STYLES:
+def _style(name: str) -> str:
+    if name not in STYLES:
         raise InputError(
             f"The persona '{name}' is not built in, so it needs a style. {suggest(name, STYLES)}"
         )
-    if agent.examples is not None:
-        worked = tuple((example.question, example.reply) for example in agent.examples)
-    else:
-        worked = worked_examples(task, name, examples) if name in STYLES else ()
-    return Persona(name, agent.style or STYLES[name], worked)
+    return STYLES[name]
+
+
+def _persona(seat: int, agent: AgentSettings, task: TaskSettings, debate: DebateSettings) -> Persona:
+    name = agent.persona or ("custom" if agent.style else PAPER[seat % len(PAPER)])
+    own = tuple((example.question, example.reply) for example in agent.examples or ())
+    sums = worked_examples(task, name, debate.examples) if agent.examples is None and name in STYLES else ()
+    for_open = None
+    if not (agent.persona or agent.style):
+        open_name = debate.open_personas[seat % len(debate.open_personas)]
+        for_open = Persona(open_name, _style(open_name), own)
+    style = agent.style or _style(name)
+    return Persona(name, style, own or sums, examples_are_sums=bool(sums), for_open=for_open)
 
 
 def _rewriter(model: ModelSettings, settings: RewriterSettings, seats: Sequence[SpeakerSpec]) -> SpeakerSpec:
-    sampling = Sampling(temperature=0, max_tokens=max(seat.sampling.max_tokens for seat in seats) * 3 // 2)
+    sampling = Sampling().with_defaults(
+        temperature=0, max_tokens=max(seat.sampling.max_tokens for seat in seats) * 3 // 2
+    )
     return SpeakerSpec("rewriter", model.updated(settings.model), sampling.updated(settings.sampling))
 
 
@@ -51,7 +60,7 @@ def make_team(
     seats = []
     for seat, name in enumerate(names):
         agent = agents.get(name, AgentSettings())
-        persona = _persona(seat, agent, task, debate.examples)
+        persona = _persona(seat, agent, task, debate)
         seats.append(
             AgentSpec(name, model.updated(agent.model), debate.sampling.updated(agent.sampling), persona)
         )
@@ -61,7 +70,7 @@ def make_team(
         JudgeSpec(
             name,
             model.updated(judge.model),
-            Sampling(temperature=0, max_tokens=256).updated(judge.sampling),
+            JUDGE_SAMPLING.updated(judge.sampling),
             judge.rubric,
             judge.function,
         )
@@ -70,4 +79,6 @@ def make_team(
     rules = Rules(**{name: getattr(debate, name) for name in Rules.model_fields})
     scheduling = Scheduling(**{name: getattr(debate, name) for name in Scheduling.model_fields})
     rewriter = _rewriter(model, debate.rewriter, seats)
-    return TeamSpec(tuple(seats), tuple(judge_seats), rewriter, rules, scheduling, seed, debate.score)
+    documents = {name: agent.document for name, agent in agents.items() if agent.document}
+    speakers = tuple(seats), tuple(judge_seats), rewriter
+    return TeamSpec(*speakers, rules, scheduling, seed, debate.score, documents)

@@ -26,7 +26,7 @@ from .results import SelfRecognition
 from .scoring import f1_draws
 
 _STYLE = "You tell writers apart by their style. Give no reasons."
-_SAMPLING = Sampling(temperature=0, max_tokens=24)
+_SAMPLING = Sampling().with_defaults(temperature=0, max_tokens=24)
 
 
 @dataclass(frozen=True)

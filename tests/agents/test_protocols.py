@@ -169,7 +169,7 @@ async def test_two_sides_are_judged_in_both_orders():
 @pytest.mark.parametrize(
     ("judgements", "expected"),
     [
-        (['{"reason": "fine", "score": 80}', "eighty"], 0.8),
+        (['{"reason": "fine", "score": 80}', "eighty"], None),
         (['{"reason": "bad", "score": 0}', '{"reason": "", "score": 50}'], 0.25),
         (['{"reason": "", "score": 101}', '{"score": 3}'], None),
     ],

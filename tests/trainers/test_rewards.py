@@ -60,11 +60,12 @@ def test_the_papers_reward_takes_the_answer_anywhere(debate, text, reward):
     assert right_within_limit(debate().problem, text) == reward
 
 
-def test_the_papers_method_is_one_setting(debate):
+async def test_the_papers_method_is_one_setting(debate):
     recipe, trace = load_recipe("quickstart", ["method=paper"]), debate()
     assert load_recipe({"method": "paper"}).sft.keep == "majority" != recipe.sft.keep
     assert {rung: weight for rung, weight in recipe.sft.ladder if weight} == {"full": 1}
-    assert list(Rewards.of(recipe.grpo).functions.values()) == [tags_present, right_within_limit]
+    cut = await Rewards.of(recipe.grpo).score(trace.problem, render(trace).partition(CONSENSUS)[0], 1)
+    assert cut.parts == {"well_formed": 0, "right": 1}
     assert [tags_present(trace.problem, render(trace, rung)) for rung in ("full", "one_voice")] == [1, 0]
 
 

@@ -1,14 +1,13 @@
 """GRPO's reward: format_weight * well_formed + right, on a completion cut at the current limit."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from math import isfinite
-from numbers import Real
 from typing import Self
 
-from ...agents.debate.judge import YES, Scorer
+from ...agents.checking import check
+from ...agents.debate.judge import YES, Scorer, scored_by
 from ...agents.debate.transcript import (
     CONSENSUS,
     END,
@@ -19,13 +18,13 @@ from ...agents.debate.transcript import (
     untagged,
     verdict_text,
 )
-from ...agents.errors import InputError
 from ...agents.grading import is_correct, read_answer
 from ...agents.plugins import call, load_function
 from ...agents.problem import Problem
 from ..config import GrpoSettings
 
 NO_JUDGE = "The judge reward needs a judge: add a [judges.NAME] section with a rubric."
+_FOR_RIGHT_ANSWERS = ("verdict", "paper")
 
 
 def well_formed(problem: Problem, text: str) -> float:
@@ -38,6 +37,19 @@ def well_formed(problem: Problem, text: str) -> float:
 def right_verdict(problem: Problem, text: str) -> float:
     """1 if the completion finished and its verdict is right. A right number in passing earns nothing."""
     return float(bool(is_correct(_final_answer(problem, text), problem)))
+
+
+async def by_kind(judge: Scorer | None, otherwise: Scorer, problem: Problem, text: str) -> float | None:
+    """A checker decides where the task has one. Otherwise an open answer earns the judges' score."""
+    if not (problem.checker or problem.kind == "open"):
+        return await call(otherwise, problem, text)
+    if (answer := _final_answer(problem, text)) is None:
+        return 0.0
+    reply = answer if problem.kind == "open" else untagged(text)
+    if problem.checker:
+        return None if (right := await check(problem, reply)) is None else float(right)
+    assert judge
+    return await call(judge, problem, reply)
 
 
 def tags_present(problem: Problem, text: str) -> float:
@@ -73,12 +85,19 @@ def as_verdict(text: str, ending: str) -> str:
     return f"{reply}\n\n{END}" if text.endswith(ending) else reply
 
 
-def needs_gold(settings: GrpoSettings) -> bool:
-    return settings.reward in ("verdict", "paper")
+def can_reward(settings: GrpoSettings, problem: Problem) -> bool:
+    if settings.reward not in _FOR_RIGHT_ANSWERS or problem.checker:
+        return True
+    return settings.judge_open if problem.kind == "open" else problem.gold is not None
 
 
-def needs_judges(settings: GrpoSettings) -> bool:
-    return not {"judge", "judge_yes"}.isdisjoint((settings.reward, *settings.extra_rewards))
+def needs_judges(settings: GrpoSettings, problems: Iterable[Problem] = ()) -> bool:
+    named = {settings.reward, *settings.extra_rewards}
+    if not named.isdisjoint(("judge", "judge_yes")):
+        return True
+    return not named.isdisjoint(_FOR_RIGHT_ANSWERS) and any(
+        p.kind == "open" and not p.checker for p in problems
+    )
 
 
 @dataclass(frozen=True)
@@ -97,26 +116,28 @@ class Rewards:
 
     @classmethod
     def of(cls, settings: GrpoSettings, judge: Scorer | None = None) -> Self:
-        built_in = {"verdict": right_verdict, "paper": right_within_limit, "judge": partial(judged, judge)}
-        built_in["judge_yes"] = partial(judged_yes, judge)
+        built_in = {
+            "verdict": partial(by_kind, judge, right_verdict),
+            "paper": partial(by_kind, judge, right_within_limit),
+            "judge": partial(judged, judge),
+            "judge_yes": partial(judged_yes, judge),
+        }
+
+        def reward(name: str) -> Scorer:
+            return built_in.get(name) or partial(scored_by, load_function(name, built_in))
+
         functions = {
             "well_formed": tags_present if settings.reward == "paper" else well_formed,
-            "right": load_function(settings.reward, built_in),
-            **{str(name): load_function(name, built_in) for name in settings.extra_rewards},
+            "right": reward(settings.reward),
+            **{str(name): reward(name) for name in settings.extra_rewards},
         }
         return cls(functions, {"right": 1.0, **settings.extra_rewards})
 
     async def score(self, problem: Problem, text: str, format_weight: float) -> Scored:
-        parts = {name: await self._part(name, problem, text) for name in self.functions}
+        parts = {name: await call(function, problem, text) for name, function in self.functions.items()}
         weights = {"well_formed": format_weight, **self.weights}
         terms = [weights[name] * part for name, part in parts.items() if part is not None]
         return Scored(problem.id, text, parts, sum(terms) if len(terms) == len(parts) else None)
-
-    async def _part(self, name: str, problem: Problem, text: str) -> float | None:
-        value = await call(self.functions[name], problem, text)
-        if value is not None and not isinstance(value, Real):
-            raise InputError(f"A reward returned {value!r:.80}: it must return a number or None.")
-        return float(value) if value is not None and isfinite(value) else None
 
 
 def _final_answer(problem: Problem, text: str) -> str | None:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import Any, TypedDict
 
+from ...agents.debate.documents import with_documents
 from ...agents.errors import DeadEnd, InputError
 from ...agents.problem import Problem
 from ...agents.tasks.twins import ProblemSet
@@ -41,26 +42,27 @@ def train_grpo(
     stage: Folder,
     held_out: ProblemSet,
     seed: int,
-    judges: TeamSpec | None = None,
+    team: TeamSpec | None = None,
 ) -> GrpoSummary:
     """Reward an SFT `model` for right verdicts, save it to `stage / "model"`, and return a summary.
 
     `problems` may be endless, and is repeated if it is short. A problem that is in `held_out` is left
-    out. The `judge` reward asks the judges of the team `judges`. Call it inside a Ray session.
+    out. `team` has the judges, and the agents' documents. Call it inside a Ray session.
     """
     rollouts = settings.problems_per_step * settings.rollouts
     require_even_split(rollouts, "grpo.problems_per_step", train)
     chosen, left_out = choose_problems(problems, settings, held_out)
+    chosen = [with_documents(problem, team.documents.values()) for problem in chosen] if team else chosen
     job = TrainingJob("grpo", model, stage, train, rollouts, seed)
     with ExitStack() as actors:
         judge = None
-        if needs_judges(settings):
-            if not (judges and judges.judges):
+        if needs_judges(settings, chosen):
+            if not (team and team.judges):
                 raise InputError(NO_JUDGE)
             from ...runtime.hosting.judges import judge_service
 
             spare = Hardware.of_cluster().beside(train.workers)
-            judge = actors.enter_context(judge_service(judges, spare)).score
+            judge = actors.enter_context(judge_service(team, spare)).score
         run_job(job, _loop, (settings, chosen, Rewards.of(settings, judge)), _Commentary())
     curves = read_curves(stage)
     formed, right, length = (first_and_last(curves, name) for name in ("well_formed", "right", "length"))

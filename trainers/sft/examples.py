@@ -1,14 +1,25 @@
-"""Choosing what to train on: the ladder's examples for SFT, and the problems for GRPO."""
+"""Choosing what to train on: the debates, and the ladder's examples of them."""
 
 from bisect import bisect
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Literal, TypedDict
 
+from ...agents.debate.documents import with_documents
 from ...agents.debate.trace import Trace
-from ...agents.debate.transcript import END, Rung, defuse, render, seats, tags, untagged
+from ...agents.debate.transcript import (
+    END,
+    Rung,
+    defuse,
+    render,
+    seats,
+    tags,
+    untagged,
+    verdict_reply,
+    with_reasoning,
+)
 from ...agents.digest import digest
 from ...agents.errors import InputError
 from ...agents.problem import Problem
@@ -64,6 +75,13 @@ def usable_debates(
         )
 
 
+def as_taught(trace: Trace, settings: SftSettings, documents: Collection[str]) -> Trace:
+    """A debate as the student is shown it: with the agents' documents, and their reasoning if asked for."""
+    if documents:
+        trace = replace(trace, problem=with_documents(trace.problem, documents))
+    return with_reasoning(trace) if settings.reasoning else trace
+
+
 def split_validation(
     debates: list[Trace], share: float, seed: int, twins: TwinRule = "normalized"
 ) -> tuple[list[Trace], list[Trace]]:
@@ -105,7 +123,7 @@ def final_examples(debates: list[Trace], settings: SftSettings, seed: int) -> li
             turn.text.strip()
             for turn in trace.rounds[-1]
             if turn.answer == trace.answer and turn.finish_reason == "stop"
-        ] or [f"The answer is {trace.answer}."]
+        ] or [verdict_reply(trace)]
         for draw in range(settings.examples_per_debate):
             reply = replies[(digest(seed, trace.problem.key) + draw) % len(replies)]
             examples.append(Example(trace.problem, "final_only", f"{defuse(reply)}\n\n{END}"))

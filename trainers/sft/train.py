@@ -1,7 +1,7 @@
 """Supervised fine-tuning on debates: the first half of internalization."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, Literal
 
 from ...agents.debate.trace import Trace
@@ -14,6 +14,7 @@ from ..distributed.job import TrainingJob
 from ..distributed.launch import require_even_split, run_job
 from .examples import (
     ExampleCounts,
+    as_taught,
     debate_tags,
     final_examples,
     ladder_examples,
@@ -45,6 +46,7 @@ def train_sft(
     held_out: ProblemSet,
     seed: int,
     variant: SftVariant = "sft",
+    documents: Collection[str] = (),
 ) -> SftSummary:
     """Teach `model` to write debates, save it to `stage / "model"`, and return a summary.
 
@@ -53,7 +55,9 @@ def train_sft(
     """
     require_even_split(settings.batch_size, "sft.batch_size", train)
     left_out = Counter[str]()
-    debates = list(usable_debates(traces, settings, held_out, left_out))
+    debates = [
+        as_taught(t, settings, documents) for t in usable_debates(traces, settings, held_out, left_out)
+    ]
     training, kept_back = split_validation(debates, settings.validation, seed, held_out.rule)
     examples, validation = (EXAMPLES[variant](part, settings, seed) for part in (training, kept_back))
     tags = debate_tags(debates) if variant == "sft" else [END]

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator
 
-from ....agents.digest import digest
+from ....agents.debate.documents import with_documents
+from ....agents.digest import Plain, digest
+from ....agents.problem import Problem
 from ....agents.sections import Section
 from ....agents.tasks.loading import MOST_GENERATED
 from ....runtime.scheduler.steps import ComputeStep, Step
 from ....runtime.store.fingerprint import CONTENT, Input
 from ....runtime.store.format_1 import digest_of_each, written_as
 from ....runtime.store.stage import StageFolder
+from ....runtime.teams.spec import TeamSpec
 from ....trainers.distributed.launch import require_even_split
 from ....trainers.grpo.problems import choose_problems
 from ....trainers.grpo.rewards import needs_judges
@@ -29,18 +32,23 @@ class GrpoStage(Stage):
         problems, held_out = context.splits.for_training(task), context.splits.held_out_from("grpo")
         chosen, _ = choose_problems(problems(), settings, held_out)
 
+        team = context.team
+        if not team.judges and needs_judges(settings, chosen):
+            team = team.varied(judges=(team.default_judge,))
+
         def train(stage: StageFolder) -> GrpoSummary:
             context.splits.note_trained_on(stage, chosen)
             return train_grpo(
-                problems(), model.path, settings, recipe.train, stage, held_out, recipe.seed, context.team
+                problems(), model.path, settings, recipe.train, stage, held_out, recipe.seed, team
             )
 
         section = Section(
             {"grpo": settings.section(), "task": recipe.task.section(), "seed": recipe.seed}, unused=["task"]
         )
-        if needs_judges(settings):
-            section["judges"] = context.team.section()["judges"]
-        content = digest([(p.question, p.options, p.gold, p.kind) for p in chosen])
+        if needs_judges(settings, chosen):
+            section["judges"] = team.section()["judges"]
+        has_own_code = any(":" in name for name in (settings.reward, *settings.extra_rewards))
+        content = digest([_content(problem, team, has_own_code) for problem in chosen])
         fingerprint = model.fingerprint(
             "sft",
             section,
@@ -52,3 +60,11 @@ class GrpoStage(Stage):
 
     def result(self) -> GrpoSummary:
         return self.run.finished("grpo").result
+
+
+def _content(problem: Problem, team: TeamSpec, has_own_code: bool) -> Plain:
+    """All of a problem that the model or its reward can see."""
+    seen = [*with_documents(problem, team.documents.values()).wording, problem.gold, problem.kind]
+    if problem.checker or (has_own_code and problem.extra):
+        seen += [problem.checker and problem.checker.version, repr(problem.extra)]
+    return tuple(seen)
