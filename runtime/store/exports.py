@@ -1,19 +1,26 @@
 """A run's debates in forms that other tools read."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
+import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from ...agents.debate.chat import assistant, user
-from ...agents.debate.trace import Trace
-from ...agents.debate.transcript import defuse, render
+from ...agents.debate.chat import assistant
+from ...agents.debate.dissent import agreement, losing_reply
+from ...agents.debate.prompts import conversation, defused
+from ...agents.debate.trace import Trace, TraceRecord
+from ...agents.debate.transcript import render, winning_reply
 from ...agents.errors import InputError
 from .run import Run
 from .shards import SCHEMA, Shards
+
+ExportFormat = Literal["jsonl", "parquet", "chat", "preferences", "messages", "paper"]
+ExportRow = Mapping[str, Any]
+_WITH_AGREEMENT = pa.schema([*SCHEMA, ("agreement", pa.float64()), ("first_agreement", pa.float64())])
 
 
 def debates_of(run: str | Path) -> Shards:
@@ -25,38 +32,92 @@ def debates_of(run: str | Path) -> Shards:
 
 
 def export_debates(
-    run: str | Path,
-    sink: BinaryIO,
-    format: Literal["jsonl", "messages", "parquet", "paper"] = "jsonl",
-    min_score: float | None = None,
-) -> None:
-    """`messages` and `paper` are training text, so they leave out debates with no verdict."""
+    run: str | Path, sink: BinaryIO, format: ExportFormat = "jsonl", min_score: float | None = None
+) -> int:
+    """Returns how many debates a format for training had to leave out, such as those with no verdict."""
     tables = debates_of(run).tables()
     if min_score is not None:
         tables = (table.filter(pc.field("score") >= min_score) for table in tables)
-    records = (record for table in tables for record in table.to_pylist())
-    texts = ((t.problem, render(t)) for t in map(Trace.from_record, records) if t.answer is not None)
-    match format:
-        case "jsonl":
-            _write_lines(records, sink)
-        case "messages":
-            chats = ({"id": p.id, "messages": [user(defuse(p.text)), assistant(text)]} for p, text in texts)
-            _write_lines(chats, sink)
-        case "paper":
-            sink.write(b"[")
-            for index, (problem, text) in enumerate(texts):
-                row = {"question": problem.text, "debate_trace": text, "gold_answer": problem.gold}
-                sink.write((b",\n" if index else b"\n") + _json(row))
-            sink.write(b"\n]\n")
-        case "parquet":
-            with pq.ParquetWriter(sink, SCHEMA, compression="zstd") as writer:
-                for table in tables:
-                    writer.write_table(table.cast(SCHEMA))
+    if format == "parquet":
+        with pq.ParquetWriter(sink, _WITH_AGREEMENT, compression="zstd") as writer:
+            for table in tables:
+                writer.write_table(
+                    pa.Table.from_pylist(list(map(_agreed, table.to_pylist())), _WITH_AGREEMENT)
+                )
+        return 0
+
+    left_out = 0
+
+    def rows() -> Iterable[bytes]:
+        nonlocal left_out
+        for record in (record for table in tables for record in table.to_pylist()):
+            if row := _ROWS[format](record):
+                yield json.dumps(row, ensure_ascii=False).encode()
+            else:
+                left_out += 1
+
+    if format == "paper":
+        sink.write(b"[")
+        sink.writelines((b",\n" if index else b"\n") + row for index, row in enumerate(rows()))
+        sink.write(b"\n]\n")
+    else:
+        sink.writelines(row + b"\n" for row in rows())
+    return left_out
 
 
-def _json(row: Any) -> bytes:
-    return json.dumps(row, ensure_ascii=False).encode()
+def _agreed(record: TraceRecord) -> dict[str, Any]:
+    trace = Trace.from_record(record)
+    rounds = trace.rounds or [[]]
+    return {
+        **record,
+        "agreement": agreement(trace, [turn for turns in rounds for turn in turns]),
+        "first_agreement": agreement(trace, rounds[0]),
+    }
 
 
-def _write_lines(rows: Iterable[Any], sink: BinaryIO) -> None:
-    sink.writelines(_json(row) + b"\n" for row in rows)
+def _whole(record: TraceRecord) -> ExportRow:
+    lists = {"history": record["history"] or [], "labels": record["labels"] or []}
+    return _agreed(record) | lists | {"extra": json.loads(record["extra"] or "{}")}
+
+
+def _chat(record: TraceRecord) -> ExportRow | None:
+    trace = Trace.from_record(record)
+    if (reply := _worth_learning(trace)) is None:
+        return None
+    return {"id": trace.problem.id, "messages": [*trace.problem.messages, assistant(reply)]}
+
+
+def _preference(record: TraceRecord) -> ExportRow | None:
+    trace = Trace.from_record(record)
+    if (chosen := _worth_learning(trace)) is None or (rejected := losing_reply(trace)) is None:
+        return None
+    pair = {"chosen": [assistant(chosen)], "rejected": [assistant(rejected)]}
+    return {"id": trace.problem.id, "prompt": trace.problem.messages, **pair}
+
+
+def _worth_learning(trace: Trace) -> str | None:
+    return None if trace.correct is False else winning_reply(trace)
+
+
+def _tagged_chat(record: TraceRecord) -> ExportRow | None:
+    trace = Trace.from_record(record)
+    if trace.answer is None:
+        return None
+    return {"id": trace.problem.id, "messages": [*defused(trace.problem.messages), assistant(render(trace))]}
+
+
+def _as_in_the_paper(record: TraceRecord) -> ExportRow | None:
+    trace = Trace.from_record(record)
+    if trace.answer is None:
+        return None
+    question = conversation(trace.problem) if trace.problem.history else trace.problem.text
+    return {"question": question, "debate_trace": render(trace), "gold_answer": trace.problem.gold}
+
+
+_ROWS: dict[str, Callable[[TraceRecord], ExportRow | None]] = {
+    "jsonl": _whole,
+    "chat": _chat,
+    "preferences": _preference,
+    "messages": _tagged_chat,
+    "paper": _as_in_the_paper,
+}

@@ -1,19 +1,22 @@
 """Debates made elsewhere: Moot's own exports, and the files of the Latent Agents paper."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from ...agents.debate.trace import Trace, Turn
 from ...agents.debate.transcript import CONSENSUS, TAG, verdict_text
 from ...agents.debate.vote import backed_by
-from ...agents.digest import digest_of_set
+from ...agents.digest import digest, digest_of_set
 from ...agents.errors import InputError
 from ...agents.grading import is_correct, read_answer
-from ...agents.problem import Problem
+from ...agents.problem import Checker, Problem
 from ...agents.tasks import cells
 from ...agents.tasks.formats import question_id
 from ...agents.tasks.kinds import infer_kind
@@ -31,6 +34,7 @@ _COLUMNS = Columns(
 )
 _TURNS = TypeAdapter(tuple[Turn, ...])
 _OUTCOME = TypeAdapter(tuple[bool | None, float | None])
+_CONTEXT = TypeAdapter(tuple[tuple[Any, ...], tuple[str, ...], dict[str, Any]])
 _AGREED = re.compile(
     r"\A(?:All|A majority of|The majority of) (?:the )?agents "
     r"(?:reached a consensus(?: of| on)?|converged on(?: the (?:solution|answer)(?: of)?)?"
@@ -102,8 +106,8 @@ def read_debates(path: str) -> Iterator[Trace]:
 
 def _from_messages(row: Row) -> Row:
     match row["messages"]:
-        case [*_, {"role": "user", "content": question}, {"role": "assistant", "content": text}]:
-            return row | {"question": question, "trace": text}
+        case [*history, {"role": "user", "content": question}, {"role": "assistant", "content": text}]:
+            return row | {"history": history, "question": question, "trace": text}
     raise ValueError("'messages' must end with a user's question and an assistant's debate.")
 
 
@@ -111,17 +115,35 @@ def _problem(row: Row) -> Problem:
     cells.require(row, ["question"])
     if not (question := cells.text(row["question"], "question")):
         raise ValueError("the question is empty.")
-    # In an export `answer` is the verdict, and in the paper's mixture it is the gold answer.
-    names = ("gold", "gold_answer") if "turns" in row else ("gold", "gold_answer", "answer")
+    # `answer` is the verdict in an export and in the paper's summaries, and the gold in its other tasks.
+    is_summary = re.search("cnn|summar", str(row.get("task")), re.IGNORECASE)
+    names = ("gold", "gold_answer") if "turns" in row or is_summary else ("gold", "gold_answer", "answer")
     gold = next((cells.text(row[name], name) for name in names if name in row), None)
     options, category = (
         cells.options(row.get("options")),
         cells.text(row.get("category", row.get("task")), "task"),
     )
-    prose = "consensus_type" in row or re.search("cnn|summar", str(row.get("task")), re.IGNORECASE)
+    prose = "consensus_type" in row or is_summary
     kind = cells.kind(row.get("kind")) or ("open" if prose else infer_kind(question, gold, options))
     id = cells.text(row.get("id"), "id") or question_id(question, options)
-    return Problem(id, question, gold, kind, options, category)
+    extra = json.loads(row["extra"]) if isinstance(row.get("extra"), str) else row.get("extra")
+    history, labels, extra = _CONTEXT.validate_python(
+        (row.get("history") or (), row.get("labels") or (), extra or {})
+    )
+    checker = Checker(version) if (version := cells.text(row.get("checker"), "checker")) else None
+    problem = Problem(
+        id,
+        question,
+        gold,
+        kind,
+        options,
+        category,
+        history=history,
+        labels=labels,
+        extra=extra,
+        checker=checker,
+    )
+    return problem if "id" in row or not history else replace(problem, id=f"{digest(*problem.wording):016x}")
 
 
 def _from_record(row: Row, problem: Problem, sample: int) -> Trace:
@@ -142,17 +164,21 @@ def _from_text(row: Row, problem: Problem, sample: int) -> Trace:
     column = next((name for name in _TEXTS if name in row), _TEXTS[0])
     cells.require(row, [column])
     text, turns, round = cells.text(row[column], column) or "", [], 1
+    consensus, answer = verdict_text(text), None
     pieces = re.split(f"({TAG.pattern})", text.partition(CONSENSUS)[0])
     for tag, body in zip(pieces[1::2], pieces[2::2], strict=True):
         if heading := re.match(r"<\|Round (\d{1,3}) ", tag):
             round = int(heading[1])
         elif speaker := re.match(r"<\|Agent (\d+) (Revision)?", tag):
             said, round = body.removeprefix(":").strip(), max(round, 2) if speaker[2] else round
-            answer = read_answer(said, problem)
-            turns.append(Turn(round, f"agent_{speaker[1]}", IMPORTED, said, answer, persona=IMPORTED))
+            if problem.kind == "open" and not body.strip():  # Its reply is the one after the consensus.
+                said = consensus or ""
+            turn = Turn(
+                round, f"agent_{speaker[1]}", IMPORTED, said, read_answer(said, problem), persona=IMPORTED
+            )
+            turns.append(turn)
     if not turns:
         raise ValueError(f"'{column}' has no agent's tag, such as <|Agent 1 Solution|>.")
-    consensus, answer = verdict_text(text), None
     if consensus and not any(
         _NO_VERDICT.match(str(said)) for said in (consensus, row.get("consensus_type", ""))
     ):
@@ -162,4 +188,6 @@ def _from_text(row: Row, problem: Problem, sample: int) -> Trace:
             answer = last.get(f"agent_{chosen[1]}")
         else:
             answer = read_answer(stated, problem) or backed_by([*last.values()], problem, len(last) // 2 + 1)
+    if problem.kind == "open" and problem.gold in (answer, *(turn.answer for turn in turns)):
+        problem = replace(problem, gold=None)  # The debate's own reply is no reference for it.
     return Trace(problem, tuple(turns), answer, is_correct(answer, problem), sample)
