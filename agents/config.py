@@ -1,16 +1,19 @@
 """The settings that say how a debate goes, and where its problems come from."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidatorFunctionWrapHandler, WrapValidator, model_validator
 
 from .debate.personas import PAPER, PROSE
 from .plugins import FUNCTION_NAME
 from .problem import Kind
 from .sections import OPERATIONAL, EarlierDefault, MaybeFunction, Section, Settings
 from .tasks import arithmetic
+from .tasks.decimals import DecimalMark
+from .tasks.given import GIVEN, GivenRows, as_source
 from .tasks.public import PUBLIC, Dataset
+from .tasks.templates import placeholders
 from .urls import without_secrets
 
 Channel = Literal["names", "models", "order", "mentions"]
@@ -88,9 +91,19 @@ NAMED = ("arithmetic", "mixture", *PUBLIC)
 HUB = "hf:"
 
 
+ColumnRole = Literal[
+    "question", "answer", "id", "kind", "options", "category", "label", "messages", "system", "context"
+]
+
+
+def _keep_rows(value: Any, validate: ValidatorFunctionWrapHandler) -> str:
+    return source if isinstance(source := as_source(value), GivenRows) else validate(source)
+
+
 class TaskSettings(Settings):
-    source: MaybeFunction = Field(default="arithmetic", min_length=1)
-    """A task's name, a problem file, a folder of them, `hf:owner/dataset`, or your own `module:function`."""
+    source: Annotated[MaybeFunction, Field(min_length=1), WrapValidator(_keep_rows)] = "arithmetic"
+    """A task's name, a problem file, a folder of them, `hf:owner/dataset`, or your own `module:function`.
+    From Python, also a function, a list of rows, a DataFrame or a `datasets.Dataset`."""
     limit: Annotated[int | None, OPERATIONAL] = Field(default=None, ge=1)
     """The most problems to take. The default is all of them, or 1,000 generated ones."""
     shuffle: Annotated[bool, OPERATIONAL] = False
@@ -105,12 +118,22 @@ class TaskSettings(Settings):
     """The parts to take, evenly: BBH's tasks, a hub dataset's configurations, or a folder's files."""
     split: str | None = None
     """The split of an `hf:` dataset. The default is `train`."""
-    columns: dict[Literal["question", "answer", "id", "kind", "options", "category"], str] = {}
-    """The source's own names for Moot's columns, as in `{ question = "Frage" }`."""
+    columns: dict[ColumnRole, str] = {}
+    """The source's own names for Moot's columns, as in `{ question = "Frage" }`. An empty name reads none."""
     header: tuple[str, ...] = ()
     """The columns of a CSV file that has no header."""
+    system: str | None = None
+    """A system prompt for every problem. It comes before a row's own."""
+    template: str | None = None
+    """Builds each question from its row's columns, as in `"Premise: {premise} Claim: {hypothesis}"`."""
+    labels: Annotated[tuple[str, ...], Field(coerce_numbers_to_str=True)] = ()
+    """The classes of a classification task. The default is those in a `label` column."""
+    decimal_mark: DecimalMark | None = None
+    """What 1,125 means as a gold answer. The default is what the file's other numbers show."""
+    reading: Annotated[Literal["current", "format_1"], EarlierDefault("format_1", last_format=1)] = "current"
+    """Runs of format 1 keep `format_1`, which reads no conversation, context, labels or other column."""
     kind: Kind | None = None
-    """The kind of every answer. The default is each row's `kind`, or else what its answer looks like."""
+    """The kind of every answer. The default is each row's `kind`, or else what the answers look like."""
     checker: Annotated[MaybeFunction | None, OPERATIONAL] = None
     """Your own `module:function`, of a problem and a reply, that says whether the reply is right. It takes
     the place of the gold answer in the SFT filter, the reward and evaluation."""
@@ -124,7 +147,8 @@ class TaskSettings(Settings):
     @model_validator(mode="before")
     @classmethod
     def _from_source(cls, value: Any) -> Any:
-        return {"source": value} if isinstance(value, str) else value
+        source = as_source(value)
+        return {"source": source} if isinstance(source, str) or callable(source) else value
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -134,6 +158,12 @@ class TaskSettings(Settings):
             raise ValueError("two tasks of the mixture have one name, so give one of them a label")
         if self.split and not self.source.startswith(HUB):
             raise ValueError(f"only an {HUB} source takes a split")
+        if self.template is not None and not placeholders(self.template):
+            raise ValueError("the template names no column: put one in braces, as in {question}")
+        if self.labels and (
+            self.kind not in (None, "text") or len({*self.labels} - {""}) < max(2, len(self.labels))
+        ):
+            raise ValueError("labels must be two or more different names, and their kind is text")
         return self
 
     @property
@@ -148,7 +178,13 @@ class TaskSettings(Settings):
 
     @property
     def is_file(self) -> bool:
-        return not (self.source in NAMED or self.dataset or self.is_function)
+        return not (self.source in (*NAMED, GIVEN) or self.dataset or self.is_function)
+
+    @property
+    def reads_as_format_1(self) -> bool:
+        """A setting that format 1 lacked asks for today's reading."""
+        newer = self.system or self.template or self.labels or self.decimal_mark or self.source == GIVEN
+        return self.reading == "format_1" and not (newer or self.columns.keys() - get_args(ColumnRole)[:6])
 
     @property
     def has_test_split(self) -> bool:
@@ -156,12 +192,21 @@ class TaskSettings(Settings):
 
     @property
     def name(self) -> str:
+        if self.source == GIVEN:
+            return self.label or "rows"
         return self.label or file_stem(without_secrets(self.source).rpartition(":")[2])
 
     @property
     def parts(self) -> list["TaskSettings"]:
         """The tasks that are mixed, or else this one."""
-        return [part for task in self.tasks for part in task.parts] or [self]
+        return [part for task in self.tasks for part in task.within(self, limit=False).parts] or [self]
+
+    def within(self, mixture: "TaskSettings", limit: bool = True) -> Self:
+        """As a part of a mixture, whose settings hold where the part has none of its own."""
+        shared = ("system", "template", "labels", *(["limit"] if limit else []))
+        return self.varied(
+            **{key: value for key in shared if not getattr(self, key) and (value := getattr(mixture, key))}
+        )
 
     def section(self) -> Section:
         # A file may move or grow between runs. Each saved debate is checked against its problem instead.

@@ -3,13 +3,16 @@
 import ast
 import json
 from collections.abc import Iterable
+from contextlib import suppress
 from string import ascii_uppercase
 from typing import Any, get_args
+
+from pydantic_core import from_json, to_json
 
 from ..errors import suggest
 from ..grading import gold_answer
 from ..problem import Kind, Problem
-from .tables import Row
+from .columns import Row
 
 KINDS: dict[str, Kind] = {kind: kind for kind in get_args(Kind)}
 
@@ -29,6 +32,28 @@ def text(value: Any, column: str) -> str | None:
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
         return str(int(value))  # A column of whole numbers with a gap in it is saved as floats.
     return None if value is None or value != value else str(value)
+
+
+def json_safe(value: Any) -> Any:
+    """A cell as JSON can hold it. A date becomes text, bytes become base64, and NaN becomes None."""
+    if value is None or type(value) in (str, int, bool):
+        return value
+    return from_json(to_json(value, inf_nan_mode="null", bytes_mode="base64", fallback=_from_numpy))
+
+
+def _from_numpy(value: Any) -> Any:
+    if not hasattr(value, "tolist"):
+        raise ValueError(f"JSON cannot hold a value of type {type(value).__name__}")
+    return value.tolist()
+
+
+def parsed(value: Any) -> Any:
+    """The list or object that a cell spells in JSON, or in Python as pandas writes it. Else the cell."""
+    if isinstance(value, str) and (cell := value.strip()).startswith(("[", "{")):
+        for parse in (from_json, ast.literal_eval):
+            with suppress(ValueError, SyntaxError, RecursionError, MemoryError, TypeError):
+                return parse(cell)
+    return value
 
 
 def count(value: Any, column: str) -> int | None:

@@ -5,7 +5,9 @@ from random import Random
 from typing import Any
 
 from ..errors import InputError, first_line
-from .tables import Columns, Rows
+from .columns import Rows, Table, class_names
+
+_BATCH = 256
 
 
 @lru_cache(maxsize=64)
@@ -23,8 +25,23 @@ def _download(path: str, subset: str | None, split: str) -> Any:
         ) from None
 
 
-def hub_rows(path: str, subset: str | None, split: str, columns: Columns) -> Rows:
+def hub_rows(subset: str | None, split: str, table: Table) -> Rows:
     """In one fixed random order, because many are sorted by subject and a limit takes the first."""
-    dataset, rename = _download(path, subset, split), columns.namer()
-    for index in Random(0).sample(range(len(dataset)), len(dataset)):
-        yield f"row {index + 1}", rename(dataset[index])
+    dataset = _download(table.name, subset, split)
+    order, stored = Random(0).sample(range(len(dataset)), len(dataset)), _as_stored(dataset, table)
+    for start in range(0, len(order), _BATCH):
+        indexes = order[start : start + _BATCH]
+        for index, row in zip(indexes, stored[indexes].to_pylist(), strict=True):
+            yield f"row {index + 1}", row
+
+
+def dataset_rows(dataset: Any, table: Table) -> Rows:
+    """Those of a `datasets.Dataset` or `IterableDataset`, in its own order."""
+    rows = (row for batch in _as_stored(dataset, table).iter(_BATCH) for row in batch.to_pylist())
+    return ((f"row {number}", row) for number, row in enumerate(rows, 1))
+
+
+def _as_stored(dataset: Any, table: Table) -> Any:
+    """As Arrow has it, so that no image or sound is decoded."""
+    table.class_names = class_names(dataset.features.to_dict() if dataset.features else {})
+    return dataset.with_format("arrow")

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 from ..digest import digest
@@ -25,10 +25,12 @@ _OPTION = re.compile(r"(?<!\S)\(?[A-Z][.):]\s")
 
 def twin_key(problem: Problem) -> int:
     """Equal whatever the case, spacing, Unicode form, quotes, last punctuation mark or order of options."""
-    question, options = problem.text, []
+    # A file's labels are left out, or a new one would move every problem between training and evaluation.
+    question, options = (replace(problem, labels=()) if problem.labels else problem).text, []
     if first := _FIRST_OPTION.search(question):
         question, options = question[: first.start()], _OPTION.split(question[first.start() :])[1:]
-    return digest(_normalized(question), *sorted(map(_normalized, options)))
+    said = [(message["role"], _normalized(message["content"])) for message in problem.history]
+    return digest(_normalized(question), *sorted(map(_normalized, options)), *said)
 
 
 def _normalized(text: str) -> str:

@@ -3,6 +3,7 @@ import gzip
 import io
 import json
 from collections import Counter
+from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -72,7 +73,8 @@ def test_parquet_and_other_column_names(read, tmp_path):
     pq.write_table(pa.Table.from_pylist(RECORDS), tmp_path / "a.parquet")
     assert load(tmp_path / "a.parquet") == PROBLEMS
     renamed = CLEAN.replace("question,answer", "Frage,Antwort,answer")
-    assert read("a.csv", renamed, columns={"question": "frage", "answer": "Antwort"}) == PROBLEMS
+    mapped = read("a.csv", renamed, columns={"question": "frage", "answer": "Antwort"})
+    assert mapped == [replace(problem, extra={"answer": ""}) for problem in PROBLEMS]
     with pytest.raises(InputError, match="line 2: there is no 'Lösung' column"):
         read("a.csv", CLEAN, columns={"answer": "Lösung"})
 
@@ -80,18 +82,18 @@ def test_parquet_and_other_column_names(read, tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.csv", "id,query\n1,Why?\n", "no header has a 'question' column"),
-        ("a.jsonl", '{"query": "Why?"}', "line 1: there is no 'question' column, only 'query'"),
+        ("a.csv", "id,frage\n1,Why?\n", "no header has a 'question' column"),
+        ("a.jsonl", '{"frage": "Why?"}', "line 1: there is no 'question' column, only 'frage'"),
         ("a.csv", CLEAN + "b,Again?,1\n", "line 6: the id 'b' was used"),
         ("a.csv", "Title\n" + CLEAN + "d, ,1\n", "line 7: the question is empty"),
         ("a.csv", CLEAN + "d,One, two?,1\n", "line 6: 4 cells under 3 columns"),
         ("a.csv", CLEAN + 'd,"Open,1\ne,Next,2\n', "line 6: a quoted cell is broken"),
         ("a.csv", "question,Question\n", "'question' appears twice"),
-        ("a.csv", "question;answer\nHalf of 7?;3,5\n", "line 2: the answer '3,5' could be a decimal"),
+        ("a.csv", "question\tanswer\nHalf of 7?\t3,5\n", "line 2: the answer '3,5' could be a decimal"),
         ("a.csv", "question,answer,kind\nQ,lots,number\n", "line 2: the answer 'lots' is not a number"),
         ("a.csv", "question,answer,kind\nQ,1,numbr\n", "Did you mean 'number'?"),
         ("a.csv", "question,answer,options\nQ,C,x|y\n", "line 2: the answer 'C' is not one of the options"),
-        ("a.csv", "question\nCafé?\n".encode("cp1252"), "not UTF-8"),
+        ("a.csv", "question\nСколько будет два плюс два?\n".encode("cp1251"), "not UTF-8"),
         ("a.jsonl", '{"question": "A"}\n\n{"question": "B\n', "line 3: not valid JSON"),
         ("a.jsonl", "[1]", "line 1: a row must be a JSON object"),
         ("a.jsonl", "[" * 100_000, "line 1: not valid JSON"),
@@ -101,7 +103,8 @@ def test_parquet_and_other_column_names(read, tmp_path):
         ("a.jsonl", "\n", "has no problems"),
         ("a.parquet", "not Parquet", "read as Parquet"),
         ("a.csv.gz", CLEAN, "gzip"),
-        ("a.xlsx", "PK", "must end in"),
+        ("a.xlsx", "PK", "read as a spreadsheet"),
+        ("a.docx", "PK", "must end in"),
     ],
     ids=lambda value: str(value)[:30],
 )
@@ -133,7 +136,7 @@ def test_limits_are_enforced(read, monkeypatch):
         ({"answer": "\\frac{1}{2}"}, "math"),
         ({"answer": "It rains. " * 20}, "open"),
         ({"question": "How many legs have 3 cats?"}, "number"),
-        ({}, "text"),
+        ({}, "open"),
     ],
 )
 def test_the_kind_follows_from_the_row(read, row, kind):
@@ -200,7 +203,7 @@ def own_task():
 
 
 def test_a_function_is_a_task(monkeypatch):
-    monkeypatch.setattr("moot.agents.tasks.loading.load_function", {"mine:task": own_task}.get)
+    monkeypatch.setattr("moot.agents.tasks.sources.load_function", {"mine:task": own_task}.get)
     first, second = load("mine:task")
     assert (first.gold, first.kind, second) == ("2", "number", PROBLEMS[0])
 

@@ -45,7 +45,9 @@ ROWS = {
 
 
 def offline_hub(monkeypatch):
+    from datasets import Dataset
+
     def download(path, subset, split):
-        return [ROWS[path](f"{subset} {split} {n}") for n in range(30)]
+        return Dataset.from_list([ROWS[path](f"{subset} {split} {n}") for n in range(30)])
 
     monkeypatch.setattr(task_hub, "_download", download)

@@ -1,0 +1,171 @@
+"""Which of a row's columns holds each part of a problem."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from ..config import TaskSettings
+from .columns import Columns, folded
+from .options import option_columns
+from .templates import placeholders
+
+_ASKED = ("question", "problem", "input", "prompt")
+_TEXTS = ("article", "text", "query", "sentence", "review", "tweet", "ticket", "utterance", "message")
+_TEXTS += ("comment", "comment_text", "review_text", "body", "content", "document", "dialogue", "description")
+_CONVERSATIONS = ("messages", "conversations", "conversation", "chat", "contents", "history")
+_CONTEXTS = ("context", "passage", "paragraph", "story", "article", "body")
+_GOLDS = ("answer", "gold", "target", "answerkey", "final_answer", "best_answer", "correct_answer")
+_GOLDS += ("gold_answer", "expected_answer", "reference_answer", "ground_truth", "answers")
+_INDEXES = ("answer_index", "answer_idx", "correct_index", "gold_index", "correct_answer_num")
+_WITH_OPTIONS = ("correct", "correct_option", "correct_choice", "answer_key", *_INDEXES)
+_LABELS = ("label_text", "label_name", "label", "labels", "gold_label", "class", "intent", "sentiment")
+_TEXT_LABELS = ("category", "topic", "tag", "emotion")
+_SUMMARIES = ("highlights", "summary")
+_REPLIES = ("output", "response", "completion", "expected_output", "reference")
+_NAMES = {
+    "id": ("id", "question_id", "unique_id"),
+    "kind": ("kind",),
+    "system": ("system", "system_prompt", "system_message"),
+    "instruction": ("instruction",),
+    "messages": _CONVERSATIONS,
+    "options": ("options", "choices", "answer_choices", "endings"),
+    "scores": ("target_scores", "mc1_targets"),
+    "category": ("category", "subject"),
+}
+_LEADING = (*_ASKED, "instruction", *_CONVERSATIONS[:-1], *_TEXTS)
+_KNOWN = {*_LEADING, *_CONTEXTS, *_GOLDS, *_WITH_OPTIONS, *_LABELS, *_SUMMARIES, *_REPLIES, "solution"}
+_KNOWN.update(*_NAMES.values())
+_WRONG = re.compile(r"(?:(?:incorrect|wrong)(?:_answer)?|distractor)(?:s|_?\d{1,2})?")
+
+
+def problem_columns(task: TaskSettings) -> Columns:
+    own = {role: folded(name) for role, name in task.columns.items() if name}
+    leading = [own[role] for role in ("question", "messages") if role in own]
+    leading += map(folded, placeholders(task.template or ""))
+    if "question" in leading or not leading:
+        leading += _LEADING
+    return Columns(_KNOWN | {*own.values(), *leading}, leading, task.header, keeps_names=True)
+
+
+@dataclass(slots=True)
+class Layout:
+    """Each attribute is the name that the row has for a column."""
+
+    id: str | None = None
+    kind: str | None = None
+    category: str | None = None
+    system: str | None = None
+    messages: str | None = None
+    instruction: str | None = None
+    title: str | None = None
+    contexts: Sequence[str] = ()
+    question: str | None = None
+    gold: str | None = None
+    options: str | None = None
+    scores: str | None = None
+    option_columns: Sequence[str] = ()
+    wrong_answers: Sequence[str] = ()
+    solution: str | None = None
+    program: str | None = None
+    reward_model: str | None = None
+    others: Sequence[str] = ()
+
+    is_text: bool = False
+    """Whether the question's column is a text to work on, such as a ticket, and not something asked."""
+    is_summary: bool = False
+    is_bbh: bool = False
+    is_open: bool = False
+    gold_is_label: bool = False
+    gold_is_reply: bool = False
+    gold_is_index: bool = False
+    first_option: int | None = None
+    """The number of the first option, where the columns' names show it."""
+
+    @classmethod
+    def of(cls, keys: Sequence[str], task: TaskSettings) -> Self:
+        free, layout = _Unclaimed(keys, task), cls()
+        layout.id, layout.kind = free.role("id"), free.role("kind")
+        layout.system, layout.messages = free.role("system"), free.role("messages")
+        layout.instruction = free.role("instruction")
+        layout._find_question(free, task)
+        layout._find_options(free)
+        layout._find_gold(free, task)
+        layout.category = free.role("category")
+        layout.solution, layout.program = free.peek("solution"), free.peek("program")
+        layout.reward_model = free.peek("reward_model")
+        layout.others = [key for key in keys if key not in free.taken]
+        return layout
+
+    def _find_question(self, free: "_Unclaimed", task: TaskSettings) -> None:
+        self.question = free.role("question", _ASKED)
+        if not (self.question or self.messages):
+            self.question = free.take(_TEXTS)
+            self.is_text = bool(self.question) and not self.instruction
+        named = {folded(name) for name in placeholders(task.template or "")}
+        if task.template and "question" not in named:
+            free.taken -= {self.question, self.instruction}
+            self.instruction = self.question = None
+            return
+        if not (self.question or self.messages or self.instruction):
+            raise ValueError(
+                f"there is no 'question' column, only {', '.join(map(repr, free.keys)):.200}. "
+                "Name it in task.columns, or build it with task.template."
+            )
+        if self.instruction and folded(self.instruction) in named:
+            self.instruction = None
+        if self.is_text and "title" not in named:
+            is_body = folded(self.question or "") in ("body", "description") and "subject" not in named
+            self.title = free.take(("title", "subject") if is_body else ("title",))
+        contexts = [name for name in _CONTEXTS if name not in named]
+        found = [free.role("context")] if "context" in task.columns else [free.take([n]) for n in contexts]
+        self.contexts = [key for key in found if key]
+
+    def _find_options(self, free: "_Unclaimed") -> None:
+        self.options = free.role("options")
+        self.scores = None if self.options else free.role("scores")
+        if not (self.options or self.scores):
+            names, self.first_option = option_columns(free.names())
+            self.option_columns = [free.take([name]) or name for name in names]
+
+    def _find_gold(self, free: "_Unclaimed", task: TaskSettings) -> None:
+        has_options = bool(self.options or self.option_columns)
+        names = [*_GOLDS, *(_WITH_OPTIONS if has_options else ()), *_LABELS]
+        names += [*_SUMMARIES, *_TEXT_LABELS] if self.is_text else _TEXT_LABELS if task.labels else ()
+        self.gold = free.role("label", ()) or free.role("answer", [*names, *_REPLIES])
+        gold, question = folded(self.gold or ""), folded(self.question or "")
+        self.gold_is_label = "label" in task.columns or gold in _LABELS or gold in _TEXT_LABELS
+        self.gold_is_reply, self.gold_is_index = gold in _REPLIES, gold in _INDEXES
+        is_article = question == "article" and not (self.gold_is_label or task.labels or task.template)
+        self.is_summary = self.is_text and (gold in _SUMMARIES or is_article)
+        self.is_open = self.is_summary or gold == "best_answer"
+        self.is_bbh = (question, gold) == ("input", "target")
+        if gold in ("correct_answer", "answer") and not has_options:
+            wrong = [name for name in free.names() if _WRONG.fullmatch(name)]
+            self.wrong_answers = [free.take([name]) or name for name in wrong]
+
+
+class _Unclaimed:
+    """A row's columns, each of which can be given one role. Those in `task.columns` have theirs already."""
+
+    def __init__(self, keys: Sequence[str], task: TaskSettings) -> None:
+        self.keys, self._mapped = keys, {str(role): folded(name) for role, name in task.columns.items()}
+        self._by_name = {folded(key): key for key in reversed(keys)}
+        self.taken = {self._by_name.get(name) for name in self._mapped.values()}
+
+    def names(self) -> list[str]:
+        return [name for name, key in self._by_name.items() if key not in self.taken]
+
+    def peek(self, name: str) -> str | None:
+        key = self._by_name.get(name)
+        return None if key in self.taken else key
+
+    def take(self, names: Iterable[str]) -> str | None:
+        key = next(filter(None, map(self.peek, names)), None)
+        self.taken.add(key)
+        return key
+
+    def role(self, role: str, names: Iterable[str] | None = None) -> str | None:
+        if role in self._mapped:
+            return self._by_name.get(self._mapped[role])
+        return self.take(_NAMES.get(role, ()) if names is None else names)

@@ -1,0 +1,34 @@
+"""The line that says how a task was read, before anything is spent on it."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from ..config import TaskSettings
+from ..problem import Problem
+from .columns import folded
+from .templates import placeholders
+
+_MOST_NAMED = 8
+
+
+def describe_problems(task: TaskSettings, problems: Iterable[Problem]) -> str:
+    """Such as `tickets: 500 problems, text with 4 labels, 20 with no gold. Columns not read: priority.`"""
+    kinds, no_gold, others = Counter[str](), 0, dict[str, object]()
+    for problem in problems:
+        kinds[f"{problem.kind} with {len(problem.labels)} labels" if problem.labels else problem.kind] += 1
+        no_gold += problem.gold is None
+        if not problem.extra.keys() <= others.keys():
+            others |= dict.fromkeys(problem.extra)
+    counted = (kind if len(kinds) == 1 else f"{count:,} {kind}" for kind, count in kinds.most_common())
+    parts = [
+        f"{kinds.total():,} problem{'' if kinds.total() == 1 else 's'}",
+        *counted,
+        f"{no_gold:,} with no gold",
+    ]
+    shown = {folded(name) for part in task.parts for name in placeholders(part.template or "")}
+    unread = [name for name in others if folded(name) not in shown]
+    names = ", ".join(
+        f"{name:.40}" if name.isprintable() else f"{name!r:.40}" for name in unread[:_MOST_NAMED]
+    )
+    more = f" and {len(unread) - _MOST_NAMED:,} more" if len(unread) > _MOST_NAMED else ""
+    return f"{task.name}: {', '.join(parts)}." + (f" Columns not read: {names}{more}." if unread else "")
