@@ -181,6 +181,11 @@ class TaskSettings(Settings):
         return not (self.source in (*NAMED, GIVEN) or self.dataset or self.is_function)
 
     @property
+    def is_table(self) -> bool:
+        """Whether its rows are at hand, and end: in a file, or as they were given from Python."""
+        return self.is_file or isinstance(self.source, GivenRows)
+
+    @property
     def reads_as_format_1(self) -> bool:
         """A setting that format 1 lacked asks for today's reading."""
         newer = self.system or self.template or self.labels or self.decimal_mark or self.source == GIVEN

@@ -43,12 +43,14 @@ class Section(dict[str, Any]):
 def _keep_function(value: Any, validate: ValidatorFunctionWrapHandler) -> str:
     if isinstance(value, FunctionRef):
         return value
+    if callable(value):
+        return FunctionRef.of_callable(value)
     name = validate(value)
     return FunctionRef.beside(name, None) if FUNCTION_NAME.fullmatch(name) else name
 
 
 MaybeFunction = Annotated[str, WrapValidator(_keep_function)]
-"""A setting that may be a user's `module:function`."""
+"""A setting that may be a user's `module:function`, or from Python the function itself."""
 
 
 class Settings(BaseModel):

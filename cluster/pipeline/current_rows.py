@@ -15,14 +15,14 @@ from .splits import DataSplits
 
 
 class CurrentRows:
-    """Leaves out debates whose row was deleted, and grades the others by their present gold answers.
+    """Leaves out debates whose row was deleted, and grades the others by their present gold answers or checker.
 
     Debates that were imported, generated or held on another task are taken as they are.
     """
 
     def __init__(self, stage: StageFolder, splits: DataSplits, team: TeamSpec) -> None:
         self._shards, self._team, task = Shards(stage), team, splits.recipe.task
-        files = [] if is_imported(stage) else [part for part in task.parts if part.is_file]
+        files = [] if is_imported(stage) else [part for part in task.parts if part.is_table]
         self._parts = {part.name for part in files} if task.tasks else None
         self._rows: dict[int, list[Problem]] = {}
         for part in files:
@@ -38,11 +38,17 @@ class CurrentRows:
             debated = trace.problem
             from_a_file = self._parts is None or not self._parts.isdisjoint(debated.id.split("/")[:-1])
             rows = self._rows.get(_asked(debated), [])
-            if not (self._applies and from_a_file) or any(row.gold == debated.gold for row in rows):
+            if not (self._applies and from_a_file) or any(
+                _graded_by(row) == _graded_by(debated) for row in rows
+            ):
                 yield trace
             elif rows:
-                yield regraded(trace, replace(debated, gold=rows[0].gold, kind=rows[0].kind), self._team)
+                yield regraded(trace, replace(rows[0], id=debated.id, category=debated.category), self._team)
 
 
 def _asked(problem: Problem) -> int:
     return hash(problem.wording)
+
+
+def _graded_by(problem: Problem) -> tuple[object, ...]:
+    return problem.gold, problem.checker, problem.checker and problem.extra

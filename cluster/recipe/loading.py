@@ -13,6 +13,7 @@ from ...agents.checking import checker_of
 from ...agents.errors import InputError, suggest
 from ...agents.plugins import FUNCTION_NAME, FunctionRef
 from ...agents.sections import listed
+from ...agents.tasks.given import as_source
 from ...trainers.grpo.rewards import NO_JUDGE, Rewards, needs_judges
 from ..config import Recipe
 from .mistakes import explain
@@ -82,14 +83,17 @@ def _read(source: str) -> tuple[dict[str, Any], list[Path]]:
 
 def expanded(value: Any, key: str = "") -> Any:
     """A deep copy with shorthands written out, so that an override can reach inside them."""
+    if key in ("source", "task"):
+        value = as_source(value)
     if isinstance(value, Mapping):
         return {
             name: deepcopy(item) if _is_passed_on(key, name) else expanded(item, name)
             for name, item in value.items()
         }
     if isinstance(value, list | tuple):
-        return [expanded(item, key) for item in value]
-    return {_SHORTHAND[key]: value} if isinstance(value, str) and key in _SHORTHAND else value
+        return [expanded(item, "task" if key == "tasks" else key) for item in value]
+    is_short = key in _SHORTHAND and (isinstance(value, str) or callable(value))
+    return {_SHORTHAND[key]: value} if is_short else value
 
 
 def _put(data: dict[str, Any], key: str, value: Any) -> None:
