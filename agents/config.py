@@ -126,7 +126,7 @@ class TaskSettings(Settings):
     """A system prompt for every problem. It comes before a row's own."""
     template: str | None = None
     """Builds each question from its row's columns, as in `"Premise: {premise} Claim: {hypothesis}"`."""
-    labels: Annotated[tuple[str, ...], Field(coerce_numbers_to_str=True)] = ()
+    labels: tuple[Annotated[str, Field(coerce_numbers_to_str=True)], ...] = ()
     """The classes of a classification task. The default is those in a `label` column."""
     decimal_mark: DecimalMark | None = None
     """What 1,125 means as a gold answer. The default is what the file's other numbers show."""

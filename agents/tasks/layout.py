@@ -88,16 +88,16 @@ class Layout:
         layout.id, layout.kind = free.role("id"), free.role("kind")
         layout.system, layout.messages = free.role("system"), free.role("messages")
         layout.instruction = free.role("instruction")
-        layout._find_question(free, task)
-        layout._find_options(free)
-        layout._find_gold(free, task)
+        layout.find_question(free, task)
+        layout.find_options(free)
+        layout.find_gold(free, task)
         layout.category = free.role("category")
         layout.solution, layout.program = free.peek("solution"), free.peek("program")
         layout.reward_model = free.peek("reward_model")
         layout.others = [key for key in keys if key not in free.taken]
         return layout
 
-    def _find_question(self, free: "_Unclaimed", task: TaskSettings) -> None:
+    def find_question(self, free: "_Unclaimed", task: TaskSettings) -> None:
         self.question = free.role("question", _ASKED)
         if not (self.question or self.messages):
             self.question = free.take(_TEXTS)
@@ -121,14 +121,14 @@ class Layout:
         found = [free.role("context")] if "context" in task.columns else [free.take([n]) for n in contexts]
         self.contexts = [key for key in found if key]
 
-    def _find_options(self, free: "_Unclaimed") -> None:
+    def find_options(self, free: "_Unclaimed") -> None:
         self.options = free.role("options")
         self.scores = None if self.options else free.role("scores")
         if not (self.options or self.scores):
             names, self.first_option = option_columns(free.names())
             self.option_columns = [free.take([name]) or name for name in names]
 
-    def _find_gold(self, free: "_Unclaimed", task: TaskSettings) -> None:
+    def find_gold(self, free: "_Unclaimed", task: TaskSettings) -> None:
         has_options = bool(self.options or self.option_columns)
         names = [*_GOLDS, *(_WITH_OPTIONS if has_options else ()), *_LABELS]
         names += [*_SUMMARIES, *_TEXT_LABELS] if self.is_text else _TEXT_LABELS if task.labels else ()

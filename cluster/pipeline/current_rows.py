@@ -15,7 +15,7 @@ from .splits import DataSplits
 
 
 class CurrentRows:
-    """Leaves out debates whose row was deleted, and grades the others by their present gold answers or checker.
+    """Leaves out debates whose row was deleted, and grades the others by their gold answers or checker.
 
     Debates that were imported, generated or held on another task are taken as they are.
     """
