@@ -21,7 +21,7 @@ from support.debates import ROOT
 from support.docs import blocks
 from support.server import Server
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 
 
@@ -45,7 +45,7 @@ def test_commands_parse_and_recipes_are_valid(page):
                     assert flags.apply(None).team().agents
     for block in blocks(page, "toml"):
         assert Recipe.model_validate(
-            load_recipe(tomllib.loads(re.sub(r".*(mine|own):.*", "", block))).stored()
+            load_recipe(tomllib.loads(re.sub(r".*(mine|own|checks):.*", "", block))).stored()
         )
 
 

@@ -4,19 +4,18 @@ import json
 import subprocess
 import time
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 import pytest
 
 from support.debates import ROOT
-from support.docs import blocks
 from support.installs import build_wheel, install, make_checkout, run
 from support.models import save_tiny_model
 from support.nodes import Nodes, free_port
 from support.server import Server, prompt_of, solve
 from support.vllm_endpoint import background
+from support.walkthrough import Reader
 
 pytestmark = pytest.mark.slow
 
@@ -27,29 +26,6 @@ sft.epochs=12 sft.batch_size=8 sft.learning_rate=5e-3 sft.tag_learning_rate=2e-2
 grpo.steps=2 grpo.problems_per_step=2 grpo.first_limit=32
 grpo.last_limit=24 vectors.debates=4 vectors.tuning_steps=2 eval.limit=2
 """
-
-
-@dataclass
-class Reader:
-    home: Path
-    bin: Path
-    server: Server
-    changes: dict
-
-    def block(self, language, holding):
-        text = next(block for block in blocks(PAGE, language) if holding in block)
-        for old, new in self.changes.items():
-            text = text.replace(old, new)
-        return text
-
-    def save(self, language, name):
-        (self.home / name).write_text(self.block(language, f"# {name}"))
-
-    def shell(self, holding):
-        return ["bash", "-ec", f"export PATH={self.bin}:$PATH; cd {self.home}; {self.block('sh', holding)}"]
-
-    def python(self, holding):
-        return run(self.bin / "python", "-c", self.block("python", holding), cwd=self.home)
 
 
 def teach(body):
@@ -69,7 +45,7 @@ def reader(tmp_path_factory):
         changes = {"8000": str(free_port()), "http://127.0.0.1:8001/v1": server.url}
         changes |= {"Qwen/Qwen2.5-7B-Instruct": model, "/shared": str(new("shared"))}
         changes["moot run"] = " --set ".join(["moot run", *SHRUNK.split()])
-        yield Reader(home, bin, server, changes)
+        yield Reader(PAGE, home, bin, server, changes)
 
 
 @pytest.fixture(scope="module")
