@@ -1,11 +1,17 @@
 """A vote that stops asking once it is settled."""
 
 from asyncio import gather
+from collections.abc import Mapping
 
 from ..errors import InputError
 from ..problem import Problem
 from .panel import Panel
 from .vote import leader, tally
+
+
+def top_two(votes: Mapping[str, int]) -> tuple[int, int]:
+    first, second, *_ = sorted([*votes.values(), 0, 0], reverse=True)
+    return first, second
 
 
 def still_needed(margin: int, unasked: int, lead: int) -> int:
@@ -23,7 +29,7 @@ async def adaptive(problem: Problem, panel: Panel) -> str | None:
     answers: list[str | None] = []
     while True:
         votes = tally(answers, problem)
-        first, second, *_ = sorted([*votes.values(), 0, 0], reverse=True)
+        first, second = top_two(votes)
         unasked = panel.agents[len(answers) :]
         if not (wave := still_needed(first - second, len(unasked), panel.rules.lead)):
             return leader(votes, panel.random)

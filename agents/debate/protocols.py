@@ -4,6 +4,7 @@ from asyncio import gather
 
 from ..problem import Problem
 from .adaptive import adaptive
+from .cascade import cascade
 from .panel import DebateProtocol, Panel
 from .statements import statements
 from .trace import Turn
@@ -49,6 +50,7 @@ async def sides(problem: Problem, panel: Panel) -> str | None:
 
 PROTOCOLS: dict[str, DebateProtocol] = {
     "debate": debate,
+    "cascade": cascade,
     "in_turn": in_turn,
     "sides": sides,
     "adaptive": adaptive,

@@ -6,6 +6,7 @@ from typing import cast
 
 from ...agents.checking import verdict_is_right
 from ...agents.debate.agent import answer_of
+from ...agents.debate.cascade import clear_leader
 from ...agents.debate.panel import Panel
 from ...agents.debate.trace import Trace, Turn
 from ...agents.debate.verdicts import plurality
@@ -53,6 +54,8 @@ def _reread(turn: Turn, problem: Problem) -> Turn:
 
 def _recounted(trace: Trace, team: TeamSpec) -> Trace:
     problem, adaptive = trace.problem, team.rules.protocol == "adaptive"
+    if team.rules.protocol == "cascade" and (answer := clear_leader(problem, trace.rounds[-1])) is not None:
+        return replace(trace, answer=answer)
     if not (adaptive or team.counts_verdict(problem)):
         return trace
     rule = plurality if adaptive else team.rule_for(problem)
