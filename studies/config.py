@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from ..agents.config import TaskSettings
-from ..agents.sections import Settings
+from ..agents.sections import EarlierDefault, Settings
 from ..runtime.config import ModelSettings, Sampling
 
 Method = Literal[
@@ -20,8 +20,12 @@ class EvalSettings(Settings):
     """Further tasks, evaluated after the held-out problems of `[task]`."""
     limit: int = Field(default=200, ge=1)
     """The most problems from `[task]`, and from each further task that sets no limit of its own."""
+    shuffle: Annotated[bool, EarlierDefault(False, last_format=1)] = True
+    """Take a seeded random sample of a task that has more problems than the limit, and not its first."""
     samples: int = Field(default=1, ge=1)
     """How many times each method tries each problem."""
+    win_rate: Annotated[bool, EarlierDefault(False, last_format=1)] = True
+    """Have the judges compare each method's open answers with those of `single`, in both orders."""
     trained: Sampling | None = None
     """How trained models sample: keys that differ from `[debate.sampling]`. Their default token limit is
     that of a whole debate."""

@@ -65,9 +65,19 @@ class DataSplits:
         own = 0 if self.evaluate_on else len(self.recipe.task.parts)
         for index, (task, split) in enumerate(self._pools(self.evaluate_on)):
             most = limit or task.limit or self.recipe.eval.limit
-            chosen = choose_unseen(task, self.load(task.varied(limit=most + len(seen)), split), most, seen)
+            if self._is_sampled(task):
+                candidates, seed = self.load(task.varied(limit=None, shuffle=False), split), self.recipe.seed
+            else:
+                candidates, seed = self.load(task.varied(limit=most + len(seen)), split), None
+            chosen = choose_unseen(task, candidates, most, seen, seed)
             tasks.append(replace(chosen, is_own=index < own))
         return tasks
+
+    def _is_sampled(self, task: TaskSettings) -> bool:
+        """A generated task may never end, and one with a limit of its own has said which problems it is."""
+        generated = any(part.is_function or part.source == "arithmetic" for part in task.parts)
+        limited = any(each.limit for each in (task, *task.parts))
+        return self.recipe.eval.shuffle and not (generated or limited)
 
     @cached_property
     def _held_out(self) -> ProblemSet:

@@ -1,6 +1,7 @@
 """The methods that an evaluation compares. Each is a team, so one scheduler runs them all."""
 
 from dataclasses import replace
+from typing import Any
 
 from ...agents.debate.personas import INTERNALIZED
 from ...runtime.config import ModelSettings, Sampling
@@ -16,6 +17,12 @@ def _budget(team: TeamSpec) -> int:
     return team.rules.rounds * sum(seat.sampling.max_tokens for seat in team.agents)
 
 
+def _with_limit(sampling: Sampling, tokens: int, team: TeamSpec, **others: Any) -> Sampling:
+    """A limit that follows from the agents' is binding only if the user set theirs."""
+    vary = sampling.varied if any(seat.has_own_limit for seat in team.agents) else sampling.with_defaults
+    return vary(max_tokens=tokens, **others)
+
+
 def untrained_team(method: str, team: TeamSpec) -> TeamSpec:
     first = team.agents[0]
     match method:
@@ -24,10 +31,9 @@ def untrained_team(method: str, team: TeamSpec) -> TeamSpec:
         case "vote":
             return team.one_round(*team.agents)
         case "single_budget":  # A higher limit alone would change nothing, so the agent is told to use it.
-            style = f"{first.persona.style} Take your time: solve it in several ways and compare them."
-            sampling = first.sampling.varied(max_tokens=_budget(team))
-            alone = replace(first, persona=replace(first.persona, style=style), sampling=sampling)
-            return team.one_round(alone)
+            persona = first.persona.also_told("Take your time: solve it in several ways and compare them.")
+            sampling = _with_limit(first.sampling, _budget(team), team)
+            return team.one_round(replace(first, persona=persona, sampling=sampling))
         case "adaptive":
             return team.one_round(*team.agents, protocol="adaptive")
         case "no_peers":
@@ -38,7 +44,7 @@ def untrained_team(method: str, team: TeamSpec) -> TeamSpec:
 def trained_seat(team: TeamSpec, model: ModelSettings, usual: Sampling, own: Sampling | None) -> AgentSpec:
     """One model that gets the bare question and may write as much as a whole debate, with its tags."""
     whole = _budget(team) + 8 * team.rules.rounds * len(team.agents) + 32
-    return AgentSpec("agent_1", model, usual.varied(max_tokens=whole, stop=()).updated(own), INTERNALIZED)
+    return AgentSpec("agent_1", model, _with_limit(usual, whole, team, stop=()).updated(own), INTERNALIZED)
 
 
 def in_debate(method: str, team: TeamSpec) -> bool:

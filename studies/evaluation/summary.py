@@ -1,128 +1,130 @@
-"""Accuracy and cost from stored traces. A problem's samples are averaged first, which clusters the errors."""
+"""Accuracy and cost from stored traces, with every method on the same problems."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from math import sqrt
-from statistics import NormalDist, fmean, stdev
-from typing import NotRequired, TypedDict
+from dataclasses import replace
+from statistics import fmean
 
 from ...agents.debate.trace import Trace
-from .tasks import ROUGES, Metric, marks
+from ...agents.grading import is_correct
+from .classification import confusion_of, macro_f1
+from .intervals import by_problem, stderr, student, wilson
+from .marks import ROUGES, Attempt, Metric, is_prose
+from .rows import BASELINES, PairedGain, SummaryRow
 
-Measures = dict[str, dict[str, float]]
-"""For each measure, its mean on each problem by id."""
-
-BASELINES = ("single", "debate")
-_Z = NormalDist().inv_cdf(0.975)
-
-
-class PairedGain(TypedDict):
-    n: int
-    difference: float
-    stderr: float
-    interval: list[float]
-
-
-class SummaryRow(TypedDict):
-    """One method on one task, as `eval/summary.json` stores it. Tokens are means for a problem."""
-
-    task: str
-    method: str
-    n: int
-    accuracy: float | None
-    stderr: float | None
-    prompt_tokens: float
-    completion_tokens: float
-    unanswered: float
-    truncated: float
-    interval: list[float] | None
-    metric: Metric
-    versus: dict[str, PairedGain]
-    unscored: int
-    rouge1: NotRequired[float]
-    rouge2: NotRequired[float]
-    rougeL: NotRequired[float]
-    trained_on: NotRequired[int]
-
-
-def measure(traces: Iterable[Trace], metric: Metric = "accuracy") -> Measures:
-    samples: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for trace in traces:
-        replies = [turn for turns in trace.rounds for turn in turns] or trace.turns
-        values = marks(trace, metric) | {
-            "prompt_tokens": trace.prompt_tokens,
-            "completion_tokens": trace.completion_tokens,
-            "unanswered": 1 if trace.answer is None else 0,
-            "truncated": [turn.finish_reason for turn in replies].count("length") / (len(replies) or 1),
-        }
-        for name, value in values.items():
-            samples[name][trace.problem.id].append(value)
-    return {name: {id: fmean(values) for id, values in by_id.items()} for name, by_id in samples.items()}
+Attempts = Mapping[str, Sequence[Attempt]]
+"""By method."""
 
 
 def summarise(
     task: str, traces: Mapping[str, Iterable[Trace]], metric: Metric = "accuracy"
 ) -> list[SummaryRow]:
-    """A row for each method that has traces, compared with the baselines on the problems that they share."""
-    measured = {method: found for method, each in traces.items() if (found := measure(each, metric))}
-    scores = {method: measures.get("accuracy", {}) for method, measures in measured.items()}
+    """A row for each method that has traces, on the problems that all of them have."""
+    attempts = {method: [Attempt.of(trace, metric) for trace in each] for method, each in traces.items()}
+    return summary_rows(task, on_shared_problems(attempts), metric)
+
+
+def on_shared_problems(attempts: Attempts) -> Attempts:
+    """A method that has tried nothing yet is left out, and does not empty the others."""
+    begun = {method: each for method, each in attempts.items() if each}
+    ids = [{attempt.problem.id for attempt in each} for each in begun.values()]
+    shared = set.intersection(*ids) if ids else set()
+    return {method: [a for a in each if a.problem.id in shared] for method, each in begun.items() if shared}
+
+
+def against_the_verdict(attempts: Attempts) -> Attempts:
+    """Marked by whether they give the debate's verdict. Where it reached none, they are left out."""
+    verdicts = {each.slot: each.answer for each in attempts.get("debate", ()) if each.answer is not None}
+
+    def marked(attempt: Attempt) -> Attempt:
+        agrees = is_correct(attempt.answer, replace(attempt.problem, gold=verdicts[attempt.slot]))
+        return replace(attempt, marks={"accuracy": float(bool(agrees))})
+
+    return on_shared_problems(
+        {method: [marked(a) for a in each if a.slot in verdicts] for method, each in attempts.items()}
+    )
+
+
+def summary_rows(task: str, attempts: Attempts, metric: Metric) -> list[SummaryRow]:
+    # That the debate gives its own verdict says nothing, so it then has no score.
+    scored = {
+        method: each
+        for method, each in attempts.items()
+        if any(attempt.mark is not None for attempt in each) and (metric, method) != ("agreement", "debate")
+    }
     rows = []
-    for method, measures in measured.items():
-        values = list(scores[method].values())
-        versus = {
-            baseline: difference
-            for baseline in BASELINES
-            if baseline != method and (difference := paired(scores[method], scores.get(baseline, {})))
-        }
-        means = {name: fmean(by_id.values()) for name, by_id in measures.items()}
-        row = SummaryRow(
-            task=task,
-            method=method,
-            n=len(values),
-            accuracy=means.get("accuracy"),
-            stderr=_stderr(values),
-            prompt_tokens=means["prompt_tokens"],
-            completion_tokens=means["completion_tokens"],
-            unanswered=means["unanswered"],
-            truncated=means["truncated"],
-            interval=_wilson(values),
-            metric=metric,
-            versus=versus,
-            unscored=len(measures["unanswered"]) - len(values),
-        )
-        for name in ROUGES:
-            if name in means:
-                row[name] = means[name]
-        rows.append(row)
+    for method, own in attempts.items():
+        rows.append(row := _costs(task, method, own, metric))
+        if method in scored:
+            _add_scores(row, own)
+            gains = (
+                (name, _gain(own, scored[name])) for name in BASELINES if name in scored.keys() - {method}
+            )
+            row["versus"] = {baseline: gain for baseline, gain in gains if gain}
     return rows
 
 
-def paired(scores: Mapping[str, float], baseline: Mapping[str, float]) -> PairedGain | None:
-    """The mean gain over a baseline, with its 95% interval by Student's t."""
-    from scipy.special import stdtrit
+def _mean(values: Iterable[tuple[Attempt, float]]) -> float:
+    means = by_problem((attempt.problem.id, value) for attempt, value in values)
+    return fmean(means.values()) if means else 0
 
-    gains = [score - baseline[id] for id, score in scores.items() if id in baseline]
-    if (stderr := _stderr(gains)) is None:
+
+def _costs(task: str, method: str, attempts: Sequence[Attempt], metric: Metric) -> SummaryRow:
+    """A row with no score yet."""
+
+    def usage(name: str) -> float:
+        return _mean((attempt, attempt.usage[name]) for attempt in attempts if attempt.usage)
+
+    row = SummaryRow(
+        task=task,
+        method=method,
+        n=len({attempt.problem.id for attempt in attempts}),
+        accuracy=None,
+        stderr=None,
+        prompt_tokens=usage("prompt_tokens"),
+        completion_tokens=usage("completion_tokens"),
+        unanswered=_mean((attempt, attempt.answer is None) for attempt in attempts),
+        truncated=usage("truncated"),
+        interval=None,
+        metric=metric,
+        versus={},
+        unscored=sum(attempt.mark is None for attempt in attempts),
+    )
+    if failed := sum(not attempt.usage for attempt in attempts):
+        row["failed"] = failed
+    if empty := usage("empty"):
+        row["empty"] = empty
+    return row
+
+
+def _add_scores(row: SummaryRow, attempts: Sequence[Attempt]) -> None:
+    """A missing judgement counts as 0, and the interval reaches to where all of them are 1."""
+    worst, best = (list(_marks(attempts, fill).values()) for fill in (0, 1))
+    row["agreement" if row["metric"] == "agreement" else "accuracy"] = fmean(worst)
+    row["stderr"], row["interval"] = stderr(worst), [wilson(worst)[0], wilson(best)[1]]
+    for name in ROUGES if row["metric"] == "rouge" else ():
+        row[name] = _mean((attempt, attempt.marks[name]) for attempt in attempts if name in attempt.marks)
+    if confusion := confusion_of(attempts):
+        row["macro_f1"], row["confusion"] = macro_f1(confusion), confusion
+
+
+def mean_length(attempts: Iterable[Attempt]) -> float:
+    """The characters in an open answer."""
+    return _mean((a, len(a.answer)) for a in attempts if is_prose(a.problem) and a.answer is not None)
+
+
+def _marks(attempts: Iterable[Attempt], missing: float) -> dict[str, float]:
+    return by_problem((each.problem.id, missing if each.mark is None else each.mark) for each in attempts)
+
+
+def _gain(attempts: Sequence[Attempt], baseline: Sequence[Attempt]) -> PairedGain | None:
+    """Nothing is gained on a judgement that the baseline lacks, and the interval holds whatever it may be."""
+    low, high, other_low, other_high = (
+        _marks(each, fill) for each in (attempts, baseline) for fill in (0, 1)
+    )
+    worst = {id: low[id] - other_high[id] for id in low}
+    best = {id: high[id] - other_low[id] for id in low}
+    gains = [min(low[id] - other_low[id], max(0, worst[id])) for id in low]
+    if (error := stderr(gains)) is None:
         return None
-    mean, count = fmean(gains), len(gains)
-    reach = float(stdtrit(count - 1, 0.975)) * stderr or unseen_share(count)
-    interval = [max(-1, mean - reach), min(1, mean + reach)]
-    return {"n": count, "difference": mean, "stderr": stderr, "interval": interval}
-
-
-def unseen_share(problems: int) -> float:
-    """The share that may differ, at 95%, when none of these did. Their spread alone would claim certainty."""
-    return min(1, 3 / problems)
-
-
-def _stderr(values: Sequence[float]) -> float | None:
-    return stdev(values) / sqrt(len(values)) if len(values) > 1 else None
-
-
-def _wilson(values: Sequence[float]) -> list[float] | None:
-    """A 95% interval that stays wide at 0 of n, where the standard error is 0."""
-    if not values:
-        return None
-    share, pull = fmean(values), _Z**2 / len(values)
-    reach = sqrt(pull * share * (1 - share) + pull**2 / 4)
-    return [min(1, max(0, (share + pull / 2 + side * reach) / (1 + pull))) for side in (-1, 1)]
+    interval = student(worst, best, floor=-1)
+    return {"n": len(gains), "difference": fmean(gains), "stderr": error, "interval": interval}

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from ..evaluation.summary import SummaryRow
+from ..display import counted
+from ..evaluation.rows import SummaryRow, WinRate, score_of
 
 _NAMES = {
     "single": "one agent",
@@ -19,34 +20,61 @@ def tokens(row: SummaryRow) -> float:
 
 def meaning(rows: Sequence[SummaryRow]) -> str:
     """For the rows of one task. A gain counts only where its paired interval leaves out zero."""
-    scored = {row["method"]: row for row in rows if row["accuracy"] is not None}
+    scored = {row["method"]: row for row in rows if score_of(row) is not None or "win_rate" in row}
+    if rows[0]["metric"] == "agreement":
+        shares = (f"{score_of(row):.1%} for {_NAMES.get(method, method)}" for method, row in scored.items())
+        return f"With no gold answers, accuracy is unknown. Agreement with the debate: {', '.join(shares)}."
     if sentences := list(_comparisons(scored)):
-        return " ".join(sentences)
-    if not scored:
+        return " ".join(sentence[0].upper() + sentence[1:] for sentence in sentences)
+    if not (
+        scores := {method: score for method, row in scored.items() if (score := score_of(row)) is not None}
+    ):
         return "No reply could be scored."
-    best = max(scored.values(), key=lambda row: row["accuracy"] or 0)
-    return f"{best['method']} scores {best['accuracy']:.1%}, with no baseline to compare it with."
+    best = max(scores, key=scores.__getitem__)
+    return f"{best} scores {scores[best]:.1%}, with no baseline to compare it with."
 
 
 def _comparisons(scored: Mapping[str, SummaryRow]) -> Iterator[str]:
     team = next((method for method in ("debate", "vote") if method in scored), "")
     trained = next((method for method in ("internalized", "sft") if method in scored), "")
     for method, baseline in ((team, "single"), (trained, "debate" if "debate" in scored else "single")):
-        if method and (gain := scored[method]["versus"].get(baseline)):
+        if not method:
+            continue
+        row = scored[method]
+        if (won := row.get("win_rate")) and won["rate"] is not None and "single" in scored:
+            yield _by_win_rate(row, won, scored["single"])
+        elif gain := row["versus"].get(baseline):
             low, high = (100 * end for end in gain["interval"])
-            name, other = _NAMES[method], _NAMES[baseline]
-            relation = "beats" if low > 0 else "is worse than" if high < 0 else "cannot be told apart from"
-            yield (
-                f"{name[0].upper()}{name[1:]} {relation} {other} ({100 * gain['difference']:+.1f} points, "
-                f"from {low:+.1f} to {high:+.1f}){_cost(tokens(scored[method]), tokens(scored[baseline]))}."
-            )
+            figures = f"{100 * gain['difference']:+.1f} points, from {low:+.1f} to {high:+.1f}"
+            yield _sentence(row, _relation(low, high), scored[baseline], figures)
+
+
+def _by_win_rate(row: SummaryRow, won: WinRate, single: SummaryRow) -> str:
+    low, high = (100 * end for end in won["interval"] or (0, 1))
+    figures = (
+        f"a win rate of {won['rate']:.1%}, from {low:.1f}% to {high:.1f}%, with answers of "
+        f"{row.get('characters', 0):,.0f} characters against {single.get('characters', 0):,.0f}"
+    )
+    return _sentence(row, _relation(low - 50, high - 50), single, figures)
+
+
+def _relation(low: float, high: float) -> str:
+    """By the interval as it is printed, so that nothing "beats" another from +0.0."""
+    if round(low, 1) > 0:
+        return "beats"
+    return "is worse than" if round(high, 1) < 0 else "cannot be told apart from"
+
+
+def _sentence(row: SummaryRow, relation: str, other: SummaryRow, figures: str) -> str:
+    said = f"{_NAMES[row['method']]} {relation} {_NAMES[other['method']]} ({figures})"
+    if failed := row.get("failed", 0) + other.get("failed", 0):
+        return f"{said}, counting {counted(failed, 'failure')} as wrong."
+    return f"{said}{_cost(tokens(row), tokens(other))}."
 
 
 def _cost(own: float, other: float) -> str:
     if not own or not other:
         return ""
-    return (
-        f", on {own / other:.1f} times the tokens"
-        if own >= other
-        else f", on {own / other:.0%} of the tokens"
-    )
+    if own >= other:
+        return f", on {own / other:.1f} times the tokens"
+    return f", on {own / other:.0%} of the tokens" if own / other >= 0.01 else ", on under 1% of the tokens"

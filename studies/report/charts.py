@@ -8,7 +8,7 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from ..evaluation.summary import SummaryRow
+from ..evaluation.rows import SummaryRow, score_of
 from ..plots import token_axis, write
 from .answer import tokens
 
@@ -29,14 +29,13 @@ def accuracy_figure(rows: Sequence[SummaryRow]) -> Figure:
     axes = figure.subplots()
     markers = iter("osD^vP*Xh")
     for row in rows:
-        if row["accuracy"] is not None and row["interval"] and (marker := next(markers, None)):
-            score = row["accuracy"]
+        if (score := score_of(row)) is not None and row["interval"] and (marker := next(markers, None)):
             reach = [[abs(end - score)] for end in row["interval"]]
             axes.errorbar(max(1, tokens(row)), score, reach, fmt=marker, capsize=3, label=row["method"])
     token_axis(axes, "tokens a problem, in and out")
     axes.margins(x=0.15)
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    axes.set_ylabel("accuracy" if rows[0]["metric"] == "accuracy" else "score")
+    axes.set_ylabel("score" if rows[0]["metric"] in ("judge", "rouge") else rows[0]["metric"])
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside right upper", frameon=False)
     return figure

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from ...agents.debate.trace import Trace, Turn
 from ...agents.grading import is_correct, same_answer
+from ...agents.problem import Problem
 from ...runtime.store.folder import Folder
 from ...runtime.store.shards import SCHEMA, Shards
 
@@ -31,7 +32,7 @@ class Debates:
     """In a random order, so that any start of it is a fair sample too."""
 
 
-def read_debates(stage: Folder) -> Debates:
+def read_debates(stage: Folder, most: int = SAMPLE) -> Debates:
     """One pass, in which each debate draws a lot and the lowest lots are kept."""
     random, totals = np.random.default_rng(0), Counter[str]()
     kept, lots = SCHEMA.empty_table(), np.empty(0)
@@ -46,14 +47,19 @@ def read_debates(stage: Folder) -> Debates:
             cut_short=len(turns.filter(pc.equal(pc.struct_field(turns, "finish_reason"), "length"))),  # pyright: ignore[reportAttributeAccessIssue]
         )
         drawn = random.random(len(table))
-        if (wanted := drawn < (lots[-1] if len(lots) == SAMPLE else 1)).any():
+        if (wanted := drawn < (lots[-1] if len(lots) == most else 1)).any():
             lots = np.concatenate([lots, drawn[wanted]])
-            lowest = np.argsort(lots)[:SAMPLE]
+            lowest = np.argsort(lots)[:most]
             kept, lots = (
                 pa.concat_tables([kept, table.filter(wanted).cast(SCHEMA)]).take(lowest),
                 lots[lowest],
             )
     return Debates(totals, [Trace.from_record(record) for record in kept.to_pylist()])
+
+
+def is_right(turn: Turn, problem: Problem) -> bool | None:
+    """A checker marks only the verdict, and a report runs no user's code."""
+    return None if problem.checker else is_correct(turn.answer, problem)
 
 
 def _revisions(trace: Trace) -> list[tuple[Turn, Turn]]:
@@ -76,7 +82,7 @@ def changed(trace: Trace) -> bool:
 def moves(traces: Sequence[Trace]) -> dict[int, Counter[str]]:
     """For each round after the first, how many agents' answers made each of `MOVES`."""
     counts: dict[int, Counter[str]] = {}
-    for trace in (trace for trace in traces if trace.correct is not None):
+    for trace in (trace for trace in traces if trace.correct is not None and not trace.problem.checker):
         for before, after in _revisions(trace):
             was, now = (bool(is_correct(turn.answer, trace.problem)) for turn in (before, after))
             counts.setdefault(after.round, Counter())[MOVES[was, now]] += 1

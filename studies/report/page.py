@@ -1,25 +1,27 @@
 """Gathering whatever a run has, and writing its page."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from ...agents.debate.personas import label
-from ...agents.debate.trace import Trace
-from ...agents.grading import is_correct
 from ...agents.urls import without_secrets
-from ...runtime.store.folder import Folder
 from ...runtime.store.run import Run
 from ...trainers.distributed.curves import read_curves
+from ..display import counted
 from ..evaluation.methods import TRAINED
-from ..evaluation.summary import SummaryRow
-from ..evaluation.tables import cells
+from ..evaluation.notes import coverage, warnings
+from ..evaluation.rows import SummaryRow
+from ..evaluation.tables import by_task, confusion_grids, figure_grids
 from .answer import meaning
 from .charts import accuracy_figure, curve_figures, inline
-from .debates import MOVES, changed, moves, read_debates
+from .debates import MOVES, SAMPLE, Debates, changed, is_right, moves, read_debates
+from .failures import causes_of
 from .sections import fingerprint_section, sweep_sections, team_section
 from .status import StageStatus, progress_of, stage_rows
 
@@ -34,7 +36,7 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.globals.update(
-    label=label, is_correct=is_correct, changed=changed, progress_of=progress_of, zip=zip
+    label=label, is_right=is_right, counted=counted, changed=changed, progress_of=progress_of, zip=zip
 )
 
 
@@ -42,15 +44,15 @@ def write_report(folder: str | Path) -> str:
     """Write report.html in a run, finished or not, and return where it is."""
     run = Run(folder)
     stages = stage_rows(run)
-    source, stage = _debates_stage(run, stages)
-    debates = stage and read_debates(stage)
-    sample = debates.sample if debates else []
+    sources = _debates_by_stage(run, stages)
+    sample = next((debates.sample for debates in sources.values()), [])
     trained = {name: read_curves(found) for name in TRAINED.values() if (found := run.find(name))}
+    summary: list[SummaryRow] = run.read_json("eval/summary.json") if run.exists("eval/summary.json") else []
     page = _TEMPLATES.get_template("report.html").render(
         name=run.url.rpartition("/")[2],
-        tasks=list(_tasks(run)),
-        source=source,
-        totals=debates.totals if debates else None,
+        date=datetime.now(UTC),
+        tasks=[_task_section(task, rows) for task, rows in by_task(summary).items()],
+        sources=sources,
         sampled=len(sample),
         move_names=MOVES.values(),
         moves=moves(sample),
@@ -59,7 +61,8 @@ def write_report(folder: str | Path) -> str:
         team=team_section(run, sample),
         fingerprint=fingerprint_section(sample),
         stages=stages,
-        browser=list(_browser(sample)),
+        causes={row["stage"]: causes_of(stage) for row in stages if (stage := run.find(row["stage"]))},
+        browser=list(_browser(sources)),
         recipe=without_secrets(json.dumps(run.read_json("recipe.json"), indent=2))
         if run.exists("recipe.json")
         else None,
@@ -69,26 +72,37 @@ def write_report(folder: str | Path) -> str:
     return f"{run}/{NAME}"
 
 
-def _debates_stage(run: Run, stages: Sequence[StageStatus]) -> tuple[str, Folder | None]:
-    """The run's own debates, or else those of its evaluation."""
-    names = [row["stage"] for row in stages if row.get("debates")]
-    name = next((name for name in names if name.rpartition("/")[2] == "debate"), "")
-    return name, run.find(name) if name else None
+def _debates_by_stage(run: Run, stages: Sequence[StageStatus]) -> dict[str, Debates]:
+    """The run's own debates, and then those of each task of its evaluation. The first feed the studies."""
+    names = [row["stage"] for row in stages if row.get("debates") and Path(row["stage"]).name == "debate"]
+    names.sort(key=lambda name: name != "debate")
+    return {
+        name: read_debates(stage, SAMPLE if name == names[0] else _BROWSER_DEBATES // len(names) + 1)
+        for name in names
+        if (stage := run.find(name))
+    }
 
 
-def _tasks(run: Run) -> Iterator[dict[str, object]]:
-    summary: list[SummaryRow] = run.read_json("eval/summary.json") if run.exists("eval/summary.json") else []
-    for task in dict.fromkeys(row["task"] for row in summary):
-        rows = [row for row in summary if row["task"] == task]
-        chart = inline(accuracy_figure(rows)) if any(row["interval"] for row in rows) else ""
-        headings, lines = list(cells(rows[0])), [cells(row).values() for row in rows]
-        yield {"name": task, "meaning": meaning(rows), "chart": chart, "headings": headings, "rows": lines}
+def _task_section(task: str, rows: Sequence[SummaryRow]) -> dict[str, object]:
+    return {
+        "name": task,
+        "meaning": meaning(rows),
+        "warnings": list(warnings(rows)),
+        "coverage": list(coverage(rows)),
+        "chart": inline(accuracy_figure(rows)) if any(row["interval"] for row in rows) else "",
+        "figures": list(figure_grids(rows)),
+        "confusions": list(confusion_grids(rows)),
+    }
 
 
-def _browser(sample: Sequence[Trace]) -> Iterator[Markup]:
+def _browser(sources: Mapping[str, Debates]) -> Iterator[Markup]:
+    """Whole debates, from each stage in turn, until the page is full."""
     template, room = _TEMPLATES.get_template("debate.html"), _BROWSER_BYTES
-    for trace in sample[:_BROWSER_DEBATES]:
-        shown = template.render(trace=trace)
-        if (room := room - len(shown.encode())) < 0:
+    in_turn = zip_longest(*([(name, t) for t in debates.sample] for name, debates in sources.items()))
+    for source, trace in islice(filter(None, chain.from_iterable(in_turn)), _BROWSER_DEBATES):
+        shown = template.render(source=source, trace=trace)
+        if (size := len(shown.encode())) > _BROWSER_BYTES:
+            continue
+        if (room := room - size) < 0:
             return
         yield Markup(shown)

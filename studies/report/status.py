@@ -7,6 +7,8 @@ from ...runtime.store.lease import holder
 from ...runtime.store.run import Run
 from ...runtime.store.shards import Shards
 from ...runtime.store.stage import StageFolder
+from ..display import counted
+from .failures import causes_of
 
 
 class StageStatus(TypedDict, total=False):
@@ -60,8 +62,8 @@ def _row(name: str, stage: StageFolder | None, run: Run) -> StageStatus:
         row.update(debates=Shards(stage).count(), planned=stage.read_json("planned.json")["debates"])
     if result is None and stage.exists("checkpoint.json"):
         row["checkpoint"] = stage.read_json("checkpoint.json")["step"]
-    failures = stage.read_json("failures.json") if stage.exists("failures.json") else []
-    row.update(failed=len(failures), errors=list(dict.fromkeys(f["error"] for f in failures))[:5])
+    causes = causes_of(stage)
+    row.update(failed=sum(len(each.failures) for each in causes), errors=[c.message for c in causes[:5]])
     if result is None and stage.exists("error.txt"):
         row["errors"] = stage.read("error.txt").decode().strip().splitlines()[-1:]
     return row
@@ -71,11 +73,11 @@ def progress_of(row: StageStatus) -> str:
     """A row of `stage_rows` in a few words."""
     words = []
     if "debates" in row:
-        words.append(
-            f"{row['debates']:,}" + (f" of {row['planned']:,}" if "planned" in row else "") + " debates"
-        )
+        so_far = f"{row['debates']:,} of " if "planned" in row else ""
+        noun = "comparison" if row["stage"].endswith("_vs_single") else "debate"
+        words.append(so_far + counted(row.get("planned", row["debates"]), noun))
     if "steps" in row:
-        words.append(f"{row['steps']:,} steps")
+        words.append(counted(row["steps"], "step"))
     if "checkpoint" in row:
         words.append(f"saved at step {row['checkpoint']:,}")
     if failed := row.get("failed"):

@@ -27,7 +27,9 @@ def meaning(found: SweepStudy) -> str:
     if not points[0].trait.known or points[0].trait.value == 0:
         return "The judges find no trait in the unsteered model, so there is nothing to remove."
     if (strength := trained.recommended) is None:
-        return f"No strength that was tried removes {found.cut:.0%} of the trait."
+        doubt = any(point.unscored for point in trained.curve)
+        caveat = ", if a reply with no judgement is taken to have it" if doubt else ""
+        return f"No strength that was tried removes {found.cut:.0%} of the trait{caveat}."
     return (
         f"Steer {found.agent} at {strength:g}. That removes {points[strength].cut.value:.0%} of the trait, "
         f"and changes accuracy by {figure(points[strength].accuracy_change, '+.1f')} points."

@@ -9,7 +9,7 @@ from ...agents.debate.trace import Trace
 from ...agents.debate.transcript import untagged
 from ...agents.digest import digest
 from ...runtime.steering.vectors import Vector
-from ..evaluation.tasks import ROUGES, rouge
+from ..evaluation.marks import ROUGES, rouge
 from ..stats import Array, Bootstrap, Statistic, ratio
 from .results import RecoveryArm, RecoveryPoint, RecoveryStudy
 

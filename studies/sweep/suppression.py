@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...agents.debate.trace import Trace
-from ..evaluation.summary import unseen_share
-from ..evaluation.tasks import EvalTask, marks
+from ..evaluation.intervals import unseen_share
+from ..evaluation.marks import marks
+from ..evaluation.tasks import EvalTask
 from ..stats import Array, Bootstrap, Statistic, ratio
 from .results import SuppressionArm, SuppressionPoint, SuppressionStudy
 
@@ -32,7 +33,7 @@ def study_suppression(
     def measures(replies: SteeredReplies) -> dict[str, Array]:
         return {
             "trait": np.array([trace.score for trace in replies.probes], float),
-            "right": np.array([marks(t, task.metric).get("accuracy") for t in replies.answers], float),
+            "right": np.array([marks(t, task.metric).get("accuracy", 0) for t in replies.answers], float),
             "losses": np.array(replies.losses),
         }
 
@@ -68,5 +69,10 @@ def summarise(arm: str, measures: Mapping[float, Mapping[str, Array]], wanted: f
             perplexity=Statistic.of(np.exp(ratio(loss, tokens))),
         )
         curve.append(point)
-    enough = [point.strength for point in curve if point.strength < 0 and point.cut.value >= wanted]
+    unsteered = np.nan_to_num(plain["trait"]).mean()
+    worst_cuts = {  # A missing judgement may be hiding the trait.
+        strength: 1 - ratio(np.nan_to_num(found["trait"], nan=1).mean(), unsteered)
+        for strength, found in measures.items()
+    }
+    enough = [strength for strength, cut in worst_cuts.items() if strength < 0 and cut.round(12) >= wanted]
     return SuppressionArm(arm, recommended=max(enough, default=None), curve=curve)

@@ -15,7 +15,7 @@ from support.commands import moot
 from support.debates import write_problems
 from support.hub import offline_hub
 from support.runs import summary
-from support.server import Server, completion, expression_in, prompt_of, solve
+from support.server import Server, completion, error, expression_in, prompt_of, solve
 
 pytestmark = pytest.mark.usefixtures("ray_cluster")
 SIX = ["single", "vote", "debate", "final_only", "sft", "internalized"]
@@ -35,7 +35,7 @@ def test_methods_are_compared_resumed_and_regraded(tmp_path, capsys):
     with Server(swayed) as server:
 
         def evaluate(limit):
-            flags = ["--problems", problems, "--limit", limit]
+            flags = ["--problems", problems, "--limit", limit, "--set=eval.shuffle=false"]
             assert moot("eval", server, out, *flags, eval__methods=methods, eval__samples=2) == 0
             return {method: row for (_, method), row in summary(out).items()}
 
@@ -70,24 +70,78 @@ def test_methods_are_compared_resumed_and_regraded(tmp_path, capsys):
         assert len(server.requests) == 120
 
 
-def test_open_questions_are_judged_and_the_judge_is_not_the_methods_cost(tmp_path):
-    (tmp_path / "why.csv").write_text("question,kind\nWhy rain?,open\nWhy snow?,open\n")
+def test_open_answers_get_a_win_rate_and_a_rerun_mends_only_missing_judgements(tmp_path, capsys):
+    (tmp_path / "why.csv").write_text("question\nWhy rain?\nWhy snow?\nWhy hail?\n")
+    out, down = tmp_path / "run", ["snow"]
 
     def behave(body):
         if "rubric" not in (prompt := prompt_of(body)):
-            return "Clouds cool."
-        return '{"reason": "", "score": 80}' if "rain" in prompt else "No idea."
+            return "Clouds cool and drop it." if "wrote:" in prompt else f"Clouds {len(server.requests)}."
+        if any(word in prompt for word in down):
+            return "No idea."
+        best = 1 if "cool" in prompt.partition("Reply 2 wrote")[0] else 2
+        return json.dumps({"reason": "", "score": 90 if "cool" in prompt else 60, "best": best})
 
     with Server(behave) as server:
-        assert moot("eval", server, tmp_path / "run", "--problems", tmp_path / "why.csv") == 0
-    row = summary(tmp_path / "run")["why", "single"]
-    assert (row["metric"], row["accuracy"], row["n"], row["unscored"], row["prompt_tokens"]) == (
-        "judge",
-        0.8,
-        1,
-        1,
-        10,
-    )
+
+        def evaluate(*flags):
+            server.requests.clear()
+            return moot(
+                "eval", server, out, "--problems", tmp_path / "why.csv", *flags, debate__stop_early=False
+            )
+
+        assert (evaluate("--dry-run"), server.requests) == (0, [])
+        assert "eval of debate against single on why: 3 " in capsys.readouterr().out
+        assert evaluate() == 1
+        assert "Missing comparisons count as losses" in capsys.readouterr().out
+        single, debate = summary(out).values()
+        assert (single["n"], single["accuracy"], single["unscored"]) == (3, pytest.approx(0.4), 1)
+        assert (debate["win_rate"]["rate"], debate["win_rate"]["unjudged"]) == (pytest.approx(2 / 3), 1)
+
+        down.clear()
+        assert (evaluate(), len(server.requests)) == (0, 4)
+        single, debate = summary(out).values()
+        assert (single["metric"], single["accuracy"], single["prompt_tokens"]) == ("judge", 0.6, 10)
+        assert (debate["win_rate"]["rate"], debate["characters"], debate["prompt_tokens"]) == (1, 24, 60)
+        assert (evaluate(), server.requests) == (0, [])
+
+
+def test_overflows_in_round_two_leave_equal_methods_equal(tmp_path, capsys):
+    def behave(body):
+        if int(expression_in(body)[0]) % 2 == 0:
+            return solve(body)
+        return error(400, "The prompt is refused.") if "wrote:" in prompt_of(body) else "The answer is 0."
+
+    flags = ["--problems", write_problems(tmp_path / "sums.jsonl", 8), "--set=stages=['eval']"]
+    with Server(behave) as server:
+        assert moot("run", server, tmp_path / "run", *flags, debate__stop_early=False) == 1
+    assert [(row["n"], row["accuracy"]) for row in summary(tmp_path / "run").values()] == [(8, 0.5)] * 2
+    said = "Debates that failed for good count as wrong: 4 for debate."
+    assert said in capsys.readouterr().out
+    assert said in (tmp_path / "run/report.html").read_text().partition("<table")[0]
+
+
+def test_a_checker_marks_open_answers_with_no_gold_and_no_judge(tmp_path):
+    (tmp_path / "polite.py").write_text("def check(problem, reply):\n    return 'please' in reply\n")
+    (tmp_path / "asks.csv").write_text("question\nAsk for tea.\nAsk for jam.\n")
+    (tmp_path / "r.toml").write_text(f"[task]\nsource = '{tmp_path}/asks.csv'\nchecker = 'polite:check'\n")
+    with Server(lambda body: "Tea, please." if "tea" in prompt_of(body) else "Jam!") as server:
+        methods = ["single", "vote", "debate"]
+        assert moot(f"eval {tmp_path}/r.toml", server, tmp_path / "run", eval__methods=methods) == 0
+    assert [(r["metric"], r["accuracy"]) for r in summary(tmp_path / "run").values()] == [
+        ("accuracy", 0.5)
+    ] * 3
+    assert not any("rubric" in prompt_of(body) for body in server.requests)
+
+
+def test_with_no_gold_a_trained_model_is_held_to_the_debates_verdict(tmp_path, capsys):
+    (tmp_path / "bare.csv").write_text("question\nWhat is 1+1?\nWhat is 2+1?\n")
+    with Server() as server:
+        flags = ["--problems", tmp_path / "bare.csv"]
+        assert moot("eval", server, tmp_path / "run", *flags, eval__models__sft__url=server.url) == 0
+    row = summary(tmp_path / "run")["bare", "sft"]
+    assert (row["metric"], row["accuracy"], row["agreement"]) == ("agreement", None, 1)
+    assert "these figures are not accuracy" in capsys.readouterr().out
 
 
 def test_formulas_are_compared_inside_the_actors(tmp_path):

@@ -1,10 +1,14 @@
 """The report and the status, from stored debates alone."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from markupsafe import escape
+from selenium.webdriver.support.wait import WebDriverWait
 
+from moot.agents.debate.chat import system, user
 from moot.agents.debate.trace import Trace, Turn
 from moot.agents.problem import Problem
 from moot.cluster.cli.app import main
@@ -29,11 +33,11 @@ def debate(number, first, second, verdict, text="Working."):
     return Trace(Problem(str(number), f"Question {number}?", "1", "number"), turns, verdict, verdict == "1")
 
 
-def stored(folder, traces, planned=None):
+def stored(folder, traces, planned=None, path="debate"):
     run = Run(folder)
     with run.writing():
         run.write_json("recipe.json", {"stages": ["debate", "eval"]})
-        (stage := run.stage("debate")).begin({})
+        (stage := run.stage(path)).begin({})
         stage.write_json("planned.json", {"debates": planned or len(traces)})
         for start in range(0, len(traces), 400):
             Shards(stage).add([trace.to_record() for trace in traces[start : start + 400]])
@@ -45,7 +49,7 @@ def unfinished(tmp_path):
     traces = [
         debate(0, "111", "111", "1", HOSTILE),
         debate(1, "112", "111", "1", "A needle."),
-        debate(2, "122", "222", "2", "x" * 9000),
+        debate(2, "122", "222", "2", "x" * 9000 + " haystack"),
         debate(3, "123", "123", None),
     ]
     return stored(tmp_path, traces, planned=9)
@@ -77,6 +81,43 @@ def test_an_unfinished_run_can_be_browsed_and_its_text_stays_text(unfinished, wi
             browser.find_element("name", name).click()
         browser.find_element("id", "search").send_keys("NEEDLE")
         assert shown() == [1]
+        browser.find_element("id", "search").clear()
+        browser.find_element("id", "search").send_keys("haystack")
+        assert shown() == [2]
+        browser.get("about:blank")
+        browser.back()
+        searched = browser.find_element("id", "search").get_attribute("value")
+        WebDriverWait(browser, 5).until(lambda _: shown() == ([2] if searched else [0, 1, 2, 3]))
+
+
+def test_a_conversation_its_notes_and_its_reasoning_are_shown_as_text(tmp_path):
+    trace = debate(0, "1", "", "1")
+    problem = replace(trace.problem, history=(system(f"Rules {HOSTILE}"), user("Earlier words")))
+    turn = replace(trace.turns[0], note=f"Memo {HOSTILE}", reasoning=f"Hmm {HOSTILE}")
+    page = Path(
+        write_report(stored(tmp_path, [replace(trace, problem=problem, turns=(turn,))]).url)
+    ).read_text()
+    assert all(f"{word} {escape(HOSTILE)}" in page for word in ("Rules", "Memo", "Hmm"))
+    assert '<details class="aside"><summary>Reasoning</summary>' in page
+    assert ("Earlier words" in page, "holds 1 debate." in page, "<img" in page) == (True, True, False)
+
+
+def test_failures_are_on_the_first_screen_and_listed_by_cause(unfinished):
+    causes = [f"400: {n} tokens is too long" for n in range(9000, 9003)] + ["403: flagged"]
+    unfinished.stage("debate").write_json(
+        "failures.json", [{"id": f"p{n}", "error": e} for n, e in enumerate(causes)]
+    )
+    top, _, rest = Path(write_report(unfinished.url)).read_text().partition("<h2>")
+    assert "4 in <code>debate</code>" in top
+    assert all(said in rest for said in ("3 failed: 400: 9000 tokens", "Ids: p0, p1, p2<", "1 failed: 403"))
+
+
+def test_every_task_of_an_evaluation_can_be_read(tmp_path):
+    for task in ("a", "b"):
+        run = stored(tmp_path, [debate(0, "1", "", "1", f"Of task {task}.")], path=f"eval/{task}/debate")
+    page = Path(write_report(run.url)).read_text()
+    assert all(said in page for said in ("Of task a.", "Of task b.", "all 2 debates"))
+    assert "moot export" not in page
 
 
 def test_a_large_run_is_counted_whole_and_sampled_evenly(tmp_path):
@@ -87,6 +128,7 @@ def test_a_large_run_is_counted_whole_and_sampled_evenly(tmp_path):
     assert sum(number < 1500 for number in numbers) == pytest.approx(SAMPLE / 2, abs=50)
     page = Path(write_report(run.url)).read_text()
     assert "a random sample of 1,000 debates" in page
+    assert "The run has 3,000, and the search does not reach the rest." in page
     assert len(page) < 10_000_000
 
 
@@ -101,6 +143,15 @@ def test_the_opening_sentence_claims_only_what_its_interval_shows(right, said):
     sentence = meaning(summarise("task", traces))
     assert sentence.startswith(f"The debate {said} one agent")
     assert sentence.endswith("on 6.0 times the tokens.")
+
+
+def test_the_opening_sentence_does_not_round_to_a_false_claim():
+    single, team = summarise(
+        "task", {name: [debate(n, "1", "", "1") for n in "12"] for name in ("single", "debate")}
+    )
+    team["versus"]["single"]["interval"], single["prompt_tokens"] = [0.0004, 0.2], 10**6
+    assert "cannot be told apart" in meaning([single, team])
+    assert meaning([single, team]).endswith("on under 1% of the tokens.")
 
 
 def test_the_status_says_how_far_a_run_got_and_who_has_it(unfinished, capsys):

@@ -42,12 +42,18 @@ def swept(traits):
     return SuppressionStudy(agent="agent_2", task="sums", n=4, probes=2, cut=0.9, arms=[arm])
 
 
+def test_a_missing_judgement_may_hide_the_trait():
+    found = swept({-2: [0.05, None], 0: [1, 1]})
+    assert (found.arms[0].curve[0].unscored, found.arms[0].recommended) == (1, None)
+    assert meaning(found).endswith("if a reply with no judgement is taken to have it.")
+
+
 def test_the_weakest_strength_that_removes_the_trait_is_recommended():
-    found = swept({-3: [0, 0], -2: [0.05, None], -1: [0.5, 0.5], 0: [1, 1], 1: [0, 0]})
+    found = swept({-3: [0, 0], -2: [0.05, 0.05], -1: [0.5, 0.5], 0: [1, 1], 1: [0, 0]})
     arm, said = found.arms[0], meaning(found)
     point = arm.curve[1]
     assert arm.curve[2].accuracy_change.interval == (-0.75, 0.75)
-    assert (point.trait.value, point.unscored, point.perplexity.value) == pytest.approx((5, 1, 3))
+    assert (point.trait.value, point.unscored, point.perplexity.value) == pytest.approx((5, 0, 3))
     assert said.startswith(
         "Steer agent_2 at -2. That removes 95% of the trait, and changes accuracy by -25.0"
     )

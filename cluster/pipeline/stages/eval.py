@@ -1,28 +1,42 @@
 """The evaluation stage: every method on every task."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
+from itertools import product
 
 from rich.console import RenderableType
 
+from ....agents.debate.judge import OPEN_RUBRIC
 from ....agents.debate.trace import Trace
-from ....agents.errors import MootError
+from ....agents.problem import Problem
 from ....agents.sections import Section
-from ....runtime.config import ModelSettings
+from ....runtime.config import JudgeSettings, ModelSettings
 from ....runtime.progress import console
 from ....runtime.scheduler.job import GenerationJob, debates_section
 from ....runtime.scheduler.steps import GenerationStep, Step, by_models
 from ....runtime.store.fingerprint import Fingerprint
 from ....runtime.teams.regrading import first_round
 from ....runtime.teams.spec import TeamSpec
+from ....studies.display import counted
+from ....studies.evaluation.marks import is_prose
 from ....studies.evaluation.methods import TRAINED, in_debate, trained_seat, untrained_team
-from ....studies.evaluation.results import graded, write_summary
-from ....studies.evaluation.summary import SummaryRow, summarise
+from ....studies.evaluation.pairwise import answer_pairs, comparing_team, pairing
+from ....studies.evaluation.results import attempts_of, task_rows, write_summary
+from ....studies.evaluation.rows import SummaryRow
 from ....studies.evaluation.tables import summary_table
 from ....studies.evaluation.tasks import EvalTask
 from ..context import RunContext, Stage
 from ..task_names import distinctly_named
 from .sft import sft_step
+
+
+@dataclass
+class TaskJobs:
+    task: EvalTask
+    methods: Mapping[str, GenerationJob]
+    comparisons: dict[str, GenerationJob]
+    """For each method whose open answers a model has to compare with those of `single`."""
 
 
 class EvalStage(Stage):
@@ -36,48 +50,75 @@ class EvalStage(Stage):
         methods = list(dict.fromkeys(settings.methods or ("single", "debate", *trained)))
         tasks = context.splits.eval_tasks(filter(None, map(context.find, TRAINED.values())))
         self._tasks = [
-            (task, self._jobs(task, methods)) for task in distinctly_named(tasks, self.run / "eval")
+            TaskJobs(task, self._jobs(task, methods), {})
+            for task in distinctly_named(tasks, self.run / "eval")
         ]
-        methods_of = {job: method for _, jobs in self._tasks for method, job in jobs.items()}
+        methods_of = {job: method for each in self._tasks for method, job in each.methods.items()}
         for from_debates in (False, True):
             for group in by_models(job for job in methods_of if bool(job.reuse) == from_debates):
                 label = ", ".join(dict.fromkeys(methods_of[job] for job in group))
                 yield GenerationStep(f"eval ({label})", group, "anything")
+        for each in self._tasks:
+            each.comparisons = dict(self._comparisons(each.task, each.methods))
+        for group in by_models(job for each in self._tasks for job in each.comparisons.values()):
+            yield GenerationStep("eval (win rates)", group, "anything")
 
     def result(self) -> list[SummaryRow]:
-        rows = []
-        for task, jobs in self._tasks:
-            if task.trained_on:
-                console.print(
-                    f"eval: left out {task.trained_on:,} problems of {task.name} that were trained on"
-                )
-            traces = {method: graded(job.traces(), job.team) for method, job in jobs.items()}
-            for row in summarise(task.name, traces, task.metric):
-                row["trained_on"] = task.trained_on
-                rows.append(row)
-        write_summary(self.run / "eval", rows, [task.name for task, _ in self._tasks if task.is_own])
-        jobs = [job for _, each in self._tasks for job in each.values()]
-        if left := sum(job.left for job in jobs):
-            reason = next(
-                (failure["error"] for job in jobs for failure in job.failures), "Run again to resume"
-            )
-            raise MootError(
-                f"{left} evaluation debates are not done, so {self.run}/eval/summary.json covers only the "
-                f"rest. {reason}."
-            )
+        rows = [row for each in self._tasks for row in self._rows(each)]
+        write_summary(self.run / "eval", rows, [each.task.name for each in self._tasks if each.task.is_own])
+        debates = [job for each in self._tasks for job in each.methods.values()]
+        comparisons = [job for each in self._tasks for job in each.comparisons.values()]
+        self.context.failures += _shortfall(debates, "evaluation debate")
+        self.context.failures += _shortfall(comparisons, "comparison")
+        if unscored := sum(row["unscored"] for row in rows):
+            self.context.failures.append(f"The judges left {counted(unscored, 'answer')} unscored.")
         return rows
 
     @staticmethod
     def display(result: list[SummaryRow]) -> list[RenderableType]:
         return [summary_table(result)]
 
+    def _rows(self, jobs: TaskJobs) -> list[SummaryRow]:
+        task = jobs.task
+        if task.trained_on:
+            left_out = counted(task.trained_on, "problem")
+            console.print(f"eval: left out {left_out} of {task.name} that a model was trained on")
+        attempts = {method: attempts_of(job, task) for method, job in jobs.methods.items()}
+        judged = {method: job.traces() for method, job in jobs.comparisons.items()}
+        return task_rows(task, attempts, dict.fromkeys(self._rivals(task, jobs.methods)) | judged)
+
     def _jobs(self, task: EvalTask, methods: list[str]) -> dict[str, GenerationJob]:
+        # With no gold, all that can be measured is whether training has carried the debate's verdicts over.
+        if task.metric == "agreement" and not ("debate" in methods and TRAINED.keys() & methods):
+            raise task.lacks_gold()
         team = team_for(self.context, task)
         jobs = {method: self._job(task, method, team) for method in methods}
         for method, job in jobs.items():
-            if (debates := jobs.get("debate")) and in_debate(method, team):
-                job.reuse = partial(_first_rounds, debates, job.team)
+            if (
+                "debate" in jobs
+                and in_debate(method, team)
+                and all(map(job.team.counts_verdict, task.problems))
+            ):
+                job.reuse = partial(_first_rounds, jobs["debate"], job.team)
         return jobs
+
+    def _rivals(self, task: EvalTask, methods: Mapping[str, GenerationJob]) -> list[str]:
+        """The methods that get a win rate."""
+        wanted = self.recipe.eval.win_rate and task.metric == "judge" and "single" in methods
+        return [method for method in methods if wanted and method != "single"]
+
+    def _comparisons(
+        self, task: EvalTask, methods: Mapping[str, GenerationJob]
+    ) -> Iterator[tuple[str, GenerationJob]]:
+        rivals = self._rivals(task, methods)
+        if not (team := rivals and comparing_team(team_for(self.context, task))):
+            return
+        fingerprint = Fingerprint(debates_section(team, task.settings).plus({}, unused=["debate"]))
+        for method in rivals:
+            if problems := _pairings(task, methods[method], methods["single"]):
+                label = f"eval of {method} against single on {task.name}"
+                path = f"eval/{task.name}/{method}_vs_single"
+                yield method, GenerationJob(label, team, problems.copy, self.run, path, fingerprint)
 
     def _job(self, task: EvalTask, method: str, team: TeamSpec) -> GenerationJob:
         recipe, given = self.recipe, {str(name): model for name, model in self.recipe.eval.models.items()}
@@ -101,7 +142,10 @@ def team_for(context: RunContext, task: EvalTask) -> TeamSpec:
     """The recipe's team, with the worked examples of an evaluation task, and judges if it needs them."""
     recipe = context.recipe
     debate = recipe.debate.varied(samples=recipe.eval.samples, score=task.metric == "judge")
-    return recipe.varied(task=task.settings, debate=debate).team()
+    recipe = recipe.varied(task=task.settings, debate=debate)
+    if debate.score and not context.team.judges and context.run.first_format > 1:
+        recipe = recipe.varied(judges={"judge": JudgeSettings(rubric=OPEN_RUBRIC)})
+    return recipe.team().for_problems(lambda: task.problems)
 
 
 def lone_model_section(team: TeamSpec, task: EvalTask) -> Section:
@@ -110,6 +154,28 @@ def lone_model_section(team: TeamSpec, task: EvalTask) -> Section:
     added = {"dtype": seat.model.dtype, "style": seat.persona.style, "examples": seat.persona.examples}
     agent = Section({"sampling": seat.sampling.section(), **added}, optional=added)
     return debates_section(team, task.settings).plus({"agents": agent})
+
+
+def _pairings(task: EvalTask, own: GenerationJob, single: GenerationJob) -> list[Problem]:
+    """What the judges are to compare. In the plan, a text of full length stands for answers still to come."""
+    pairs = {pair.own.slot: pair for pair in answer_pairs(attempts_of(own, task), attempts_of(single, task))}
+    problems = [problem for pair in pairs.values() if (problem := pair.for_judges)]
+    if own.awaited or single.awaited:
+        blank = "Text" * single.team.agents[0].first_limit
+        wanted = product(filter(is_prose, task.problems), range(own.team.scheduling.samples))
+        problems += [pairing(p, sample, blank, blank) for p, sample in wanted if (p.id, sample) not in pairs]
+    return problems
+
+
+def _shortfall(jobs: Sequence[GenerationJob], noun: str) -> list[str]:
+    """A sentence on what failed, and one on what was not tried."""
+    failures = [failure for job in jobs for failure in job.failures]
+    sentences = [
+        f"{counted(len(failures), noun)} failed. The first: {each['error']}." for each in failures[:1]
+    ]
+    if left := sum(job.left for job in jobs) - len(failures):
+        sentences.append(f"{counted(left, noun)} did not start. Run again to resume.")
+    return sentences
 
 
 def _first_rounds(debates: GenerationJob, team: TeamSpec) -> Iterator[Trace]:

@@ -107,7 +107,9 @@ class SweepStage(Stage):
             yield sft_step(context, "untagged")
             yield self._extraction(path, "untagged", lambda debates: agent_contrasts(debates, tags=False))
             arms.append(self._arm("untagged", "untagged", path))
-        task, voices = self._task, self._team.one_round(*self._team.agents, samples=1, scored=False)
+        # Only the agents' own replies are studied, so no judge is paid for a verdict.
+        unjudged = {"scored": False, "judges_choose": False, "open_verdict": "central"}
+        task, voices = self._task, self._team.one_round(*self._team.agents, samples=1, **unjudged)
         path, fingerprint = f"sweep/agents/{task.name}", Fingerprint(debates_section(voices, task.settings))
         spoken = GenerationJob(
             "sweep of the agents", voices, lambda: task.problems, self.run, path, fingerprint
@@ -131,6 +133,8 @@ class SweepStage(Stage):
 
     def _suppression(self, trained: SweepArm) -> Iterator[Step]:
         agent, task, strengths = self._settings.suppress or "", self._task, self._settings.grid
+        if task.metric == "agreement":
+            raise task.lacks_gold()
         personas = {seat.name: seat.persona for seat in self.context.team.agents}
         known = personas.keys() if isinstance(trained.vectors, Pending) else personas.keys() & trained.vectors
         if agent not in known:
