@@ -18,13 +18,22 @@ _RESULT = re.compile(r"\b(?:result|total) is:? (?=\S)")
 _CHECK = re.compile(r"(?i)\n\W*(?:check|verif|sanity check|to check|double.check)[a-z]*\W*:")
 _WORKING = re.compile(r"(?! \()[ %)]{0,3}(?:[-+*/×÷x^(][-+*/×÷x^()\d\s.,$%]{1,200})?=\s*")
 _UNWORKED = re.compile(r" ?[+*×÷^] ?[({]?\d|-\d| ?(?:\\?sqrt|\\?pi\b|[√π])|:\d\d|,\d|\.\d")
+# The rest of a formula, as in 9x, 6 - 5i and 3\ln 2. Units of one letter are left out.
+_ALGEBRA = re.compile(
+    r"[abeijnpqruvwxyz](?![a-zA-Z])| [xyzin]\W*$| ?[-+*×^] ?\{?\d*[a-z]\W*$| - [\d.]+\W*$|/[a-z]\W*$"
+    r"| ?[-+] ?\d*(?:\\(?!text)[a-z]|[√π])| ?\\(?:ln|log|sin|cos|tan|pm|[dt]?frac|alpha|beta|theta)(?![a-z])"
+)
+_LIST = re.compile(r"\$?(?:[,;] (?:or |and )?\$?-?[\d.]++\$?)++(?: (?:or|and) \$?-?[\d.]+)?[)\]}$.\\ ]*$")
 _ALTERNATIVE = re.compile(
     r"%?(?: [a-z]{1,12})?\$?,? \(?or (?:maybe |perhaps |possibly )?\$?|%? (?:to|and) \$?(?=[\d.,]+ ?\w*\W*$)"
 )
+_FORMULA = re.compile(r"^(?!.*(?:=|\\approx)).*(?:\\[a-z]|[a-z] ?[-+*/^<>] ?\d|^[<>≤≥])")
 _ASIDE = re.compile(r"\([^()\n]{0,200}\)|<<[^<>\n]{0,200}>>")
 _BOLD = re.compile(r"\*\*([^*\n]{0,60}\d[^*\n]{0,60})\*\*(?!:)")
 _LAST_DIGIT = re.compile(r".*\d", re.DOTALL)
-_NOT_AN_AMOUNT = re.compile(r"(?:\b(?:not|isn't|step|agent|round) \$?|[a-z_^]|\^[{(]-?|\\sqrt\{|√)$", re.I)
+_NOT_AN_AMOUNT = re.compile(
+    r"(?:\b(?:not|isn't|step|agent|round) \$?|[a-z_^]|\^[{(]-?|\\sqrt\{|√|frac\{|\}\{|[a-zπ]/)$", re.I
+)
 
 
 class Amount(NamedTuple):
@@ -36,8 +45,12 @@ class Amount(NamedTuple):
 
 def stated_amount(statement: Statement) -> Amount | None:
     text = _SIGN.sub("-", tidy(plain(statement.text)))
+    if statement.boxes and re.search(r"\d!", text):  # Elsewhere it is an exclamation.
+        return Amount(None, "")
     if amount := _leading(text):
         return amount
+    if statement.boxes and _FORMULA.search(text):
+        return Amount(None, "")
     if re.match("unknown|undefined|unclear", text):
         return Amount(None, "")
     if not statement.labelled or refuses(text):
@@ -100,9 +113,8 @@ def _concluding(sentence: str) -> Amount | None:
 
 def _amount(number: re.Match[str], text: str) -> Amount:
     amount, after = value(number), text[number.end() :]
-    return Amount(
-        None if amount is None or _UNWORKED.match(after) or _hedged(amount, after) else amount, after
-    )
+    is_part = _UNWORKED.match(after) or _ALGEBRA.match(after) or _LIST.match(after)
+    return Amount(None if amount is None or is_part or _hedged(amount, after) else amount, after)
 
 
 def _hedged(amount: Decimal, after: str) -> bool:

@@ -47,6 +47,9 @@ _CUES = (
 _CONCLUSION = re.compile(
     r"(?:\bis|['’]s|\bbe|corresponds to|matches):? (?:[Oo]ption |[Cc]hoice )?\(?([A-Z])\)?\)?\.?$"
 )
+_QUOTED_OPTION = re.compile(
+    r".*(?:\b(?:is|are|be|was|to|matches)|['’]s):? (?:[Oo]ption |[Cc]hoice )?\(?([A-Z])[).:][:,]? (.+?)\.?$"
+)
 _NONE_FITS = re.compile(r"(?i)\bnone of the|\bnot answerable")
 _LISTED = re.compile(r"^[^\w\n]{0,3}[A-Z][.):]\** ", re.MULTILINE)
 
@@ -74,13 +77,21 @@ def unstated(reply: str, problem: Problem) -> str | None:
     found = _CONCLUSION.search(last[-40:]) or _last_endorsement(text)
     if found and _ANOTHER.match(found.string, found.end()):
         return None
-    letter = _letter(found) if found else _on_its_own_line(reply)
+    letter = _letter(found) if found else _with_its_text(text, problem) or _on_its_own_line(reply)
     return None if not letter or refuses(last) or _NONE_FITS.search(last) else _offered(letter, problem)
 
 
 def _last_endorsement(text: str) -> re.Match[str] | None:
     cues = [start for cue in _CUES if (start := text.find(cue)) >= 0]
     return next(reversed(list(_ENDORSED.finditer(text, max(0, min(cues) - 20)))), None) if cues else None
+
+
+def _with_its_text(text: str, problem: Problem) -> str | None:
+    """The one letter of a last sentence that ends as "the only gas is (B) neon" does."""
+    found = _QUOTED_OPTION.match(text.rpartition("\n")[2])
+    if not found or len(_MENTION.findall(last_sentence(text))) > 1:
+        return None
+    return found[1] if _by_wording(found[2].strip("()"), problem) == found[1] else None
 
 
 def _on_its_own_line(reply: str) -> str | None:

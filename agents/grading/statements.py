@@ -1,23 +1,31 @@
 """Finding the places where a reply states its answer. Each reader makes its own sense of the words."""
 
+import json
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..debate.transcript import END, verdict_text
+from ..debate.transcript import CONSENSUS, END, verdict_text
+from ..reasoning import split_reasoning
+from .boxes import box_at, row_ending_in
 
 HEDGED = ""
 """What a reader makes of a statement that offers several answers. No earlier one can stand in for it."""
 LONGEST = 2000
 """The most of one statement that is read, which with `_MOST` bounds the work on any reply."""
 _MOST = 200
+FIELD = (
+    r"(?:label|category|class|classification|sentiment|intent|topic|type|priority|rating|score|verdict|"
+    r"decision|prediction|conclusion|result|output)"
+)
+"""What a reply may call its answer, as in "Category: billing"."""
 
 _KEYWORDS = ("answer", "boxed", "\\fbox", "####")
-_VERB = r"(?:is|are|(?:would|should|will|must|seems to|appears to) be|remains|becomes)\b"
+_VERB = r"(?:is|are|(?:would|should|will|must|seems to|appears to) be|remains|stays|becomes)\b"
 _LEAD = r"(?:[\s:]|\*\*|\\\[|\$\$)*+"
 _ANSWER = re.compile(
-    rf"answer(?:(?P<label>[\"'*_}}]*(?:[ \t]*[:：=>]| [-–—] )|[*_]*[ \t]*(?=\r?\n))"
-    rf"|[*_]*(?: (?:to|for) [^\n]{{1,80}}?| choice| option| here| now)?,? {_VERB}){_LEAD}"
+    rf"answer(?: \([^()\n]{{1,60}}\))?(?:(?P<label>[\"'*_}}]*(?:[ \t]*[:：=>]| [-–—] )|[*_]*[ \t]*(?=\r?\n))"
+    rf"|[*_]*(?: (?:to|for) [^\n]{{1,80}}?| choice| option| here| now| still)?,? {_VERB}){_LEAD}"
 )
 # In a debate, most answers that a reply mentions are somebody else's, or its own from before.
 _OWNERS = ["'s", "’s", "s'", "s’", "their", " his", " her", "other", "previous", "original", "initial"]
@@ -26,14 +34,11 @@ _NOT_OWN = ("</", *(f"{owner} {final}" for owner in _OWNERS for final in ("", "f
 _HASHES = re.compile(
     r"####[ \t]*(?:(?=[-$]*[\d,.]*\d\.?(?:(?<!\.) [a-z]+)?[ \t]*\r?\n)|(?=[^\n]{1,200}\s*\Z))"
 )
-_TAG_OPENS = re.compile(r"<[|/tTrR]")
-_THOUGHT_OPENS = re.compile(r"<(?:think|thinking|reasoning)>", re.IGNORECASE)
-_THOUGHT_CLOSES = re.compile(r"</(?:think|thinking|reasoning)>", re.IGNORECASE)
-_OTHER_BOX = re.compile(r"\\boxed\{([^{}]*)\}[$\\) ]*,? or [$\\( ]*\\boxed$")
-_BRACE = re.compile(r"\\.|[{}]")
+_LOOKS_BACK = ("my ", "our ", "this ", "that ", "your ")
+_FENCED = re.compile(r"```(?:[\w+#-]*[ \t]*\r?\n)?(.*?)```", re.DOTALL)
 _WITHDRAWN = re.compile(r".{1,12}?,? (?:which |but that )?(?:is|was) (?:incorrect|wrong|not correct)\b")
 _MARKUP = re.compile(r"\\(?:text|math|mbox|operatorname|boxed)[a-z]{0,4}\s*\{([^{}]*)\}")
-_DECORATION = re.compile(r"\*\*|__|`|\\[()\[\]!]|\\left|\\right|\\displaystyle")
+_DECORATION = re.compile(r"\*\*|__|`|(?<=,)\\! ?|\\[()\[\]!]|\\left|\\right|\\displaystyle")
 _POWER = re.compile(r"(?<=\w)\*\*(?=-?\d)|(?<=\w) \*\* (?=-?\d)")
 _REFUSAL = re.compile(
     r"\b(?:cannot|can not|can['’]t|unable to|impossible to|not possible to) (?:be |\w+ly )?"
@@ -50,13 +55,20 @@ class Statement(NamedTuple):
     """A box or an `Answer:` label vouches for a whole sentence. After a bare "is", the value comes first."""
     after: str = ""
     """The rest of a box's line, which may hold its unit."""
+    boxes: tuple[str, ...] = ()
+    """What is in its box, after what is in any boxes that are listed with it."""
+    looks_back: bool = False
+    """Whether it speaks of an answer that may already be known, as "my answer remains" does."""
+    verbatim: bool = False
+    """Whether it is fenced code or JSON, which holds no reasons to cut off."""
 
 
 def visible(reply: str) -> str:
     """A reply without its hidden reasoning, closed or not. Of a whole debate, only the consensus."""
-    if not _TAG_OPENS.search(reply):
+    reply = split_reasoning(reply).text
+    if CONSENSUS not in reply and END not in reply:
         return reply
-    reply = _THOUGHT_OPENS.split(_THOUGHT_CLOSES.split(reply)[-1], maxsplit=1)[0].rstrip().removesuffix(END)
+    reply = reply.rstrip().removesuffix(END)
     return (END not in reply and verdict_text(reply)) or reply
 
 
@@ -69,7 +81,7 @@ def statements(reply: str, finished: bool) -> Iterator[Statement]:
             return
         which = places.index(start)
         if which in (1, 2):
-            statement = _box(reply, start + len(_KEYWORDS[which]))
+            statement = _box(reply, start - reply.endswith("\\", 0, start))
         else:
             statement = _line(reply, folded, start, finished)
         if statement:
@@ -78,19 +90,10 @@ def statements(reply: str, finished: bool) -> Iterator[Statement]:
 
 
 def _box(reply: str, start: int) -> Statement | None:
-    text = reply[start : start + LONGEST]
-    if not text.lstrip().startswith("{"):
-        bare = reply[start - 6 : start] == "\\boxed" and re.match(r" ([^\s$]+)[\s$]", text)
-        return Statement(bare[1], True) if bare else None
-    depth = 0
-    for brace in _BRACE.finditer(text):
-        depth += {"{": 1, "}": -1}.get(brace[0], 0)
-        if depth == 0:
-            inside, other = text[text.index("{") + 1 : brace.start()], reply[max(0, start - 100) : start]
-            if " or " in other and (hedge := _OTHER_BOX.search(other)):
-                inside = f"{hedge[1]} or {inside}"
-            return Statement(inside.strip(), True, text[brace.end() :].partition("\n")[0])
-    return None
+    if not (box := box_at(reply, start)):
+        return None
+    after = reply[box.end : box.end + LONGEST].partition("\n")[0]
+    return Statement(box.inside, True, after, tuple(each.inside for each in row_ending_in(box, reply)))
 
 
 def _line(reply: str, folded: str, start: int, finished: bool) -> Statement | None:
@@ -105,12 +108,28 @@ def _line(reply: str, folded: str, start: int, finished: bool) -> Statement | No
             marker = marker if before.rpartition("\n")[2].strip("#*_ ") in ("", "final") else None
     if not marker:
         return None
-    text, ended, _ = reply[marker.end() : marker.end() + LONGEST].partition("\n")
+    rest = reply[marker.end() : marker.end() + LONGEST]
+    if block := verbatim(rest):
+        return block
+    text, ended, _ = rest.partition("\n")
     if not finished and not ended:
         text = text.rpartition(". ")[0]
     if not text or (" " in text and _WITHDRAWN.match(text)):
         return None
-    return Statement(text.partition("</")[0].rstrip(), labelled)
+    looks_back = before.endswith(_LOOKS_BACK) or marker[0].rstrip().endswith(("remains", "stays"))
+    return Statement(text.partition("</")[0].rstrip(), labelled, looks_back=looks_back)
+
+
+def verbatim(text: str) -> Statement | None:
+    """The fenced code, or the JSON object, that a text opens with."""
+    if not text.startswith(("```", "{")):
+        return None
+    if fenced := _FENCED.match(text):
+        return Statement(fenced[1].strip(), True, verbatim=True)
+    try:
+        return Statement(text[: json.JSONDecoder().raw_decode(text)[1]], True, verbatim=True)
+    except (ValueError, RecursionError):
+        return None
 
 
 def plain(text: str) -> str:
@@ -118,7 +137,7 @@ def plain(text: str) -> str:
     if "\\" in text:
         for _ in range(3):
             text = _MARKUP.sub(r"\1", text)
-        text = re.sub(r"\\[ ;:]|\\q?quad", " ", text)
+        text = re.sub(r"(?: |\\[ ;:]|\\q?quad)+", " ", text)
     return _DECORATION.sub("", _POWER.sub("^", text) if "**" in text else text).strip()
 
 

@@ -6,69 +6,66 @@ math-verify's own timeout works only on a main thread, which an actor's code is 
 
 import json
 import os
-import resource
-import signal
 import subprocess
 import sys
 import threading
-from contextlib import suppress
 from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
 
 CPU_SECONDS = 3
 """Counted in CPU time, so that a busy machine grades as an idle one does."""
-_MOST_MEMORY = 4 << 30
+_CLOSE = 1e-5
+_SCRIPT = Path(__file__).with_name("algebra.py")
 _lock = threading.Lock()
 
 
 @cache
 def _checker(owner: int) -> subprocess.Popen[str]:
     """One for each process id, since a forked child must not share its parent's pipes."""
-    checker = subprocess.Popen(
-        [sys.executable, "-P", __file__], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-    )
+    command = [sys.executable, "-P", _SCRIPT, str(CPU_SECONDS)]
+    checker = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
     if not checker.stdout or not checker.stdout.readline():
         raise RuntimeError("math-verify did not start, so math answers cannot be compared.")
     return checker
 
 
-@lru_cache(maxsize=65536)
-def equal(gold: str, answer: str) -> bool:
-    """Formulas that cannot be compared in time are different."""
+def _ask(function: str, *formulas: str) -> Any:
+    """What a function of `algebra` returns, or None if it ran out of time or memory."""
     with _lock:
         if (checker := _checker(os.getpid())).poll() is not None:
             _checker.cache_clear()
             checker = _checker(os.getpid())
         assert checker.stdin and checker.stdout
-        print(json.dumps([gold, answer]), file=checker.stdin, flush=True)
-        if not (verdict := checker.stdout.readline()):
+        print(json.dumps([function, *formulas]), file=checker.stdin, flush=True)
+        if not (result := checker.stdout.readline()):
             checker.communicate()
-        return verdict == "True\n"
+        return json.loads(result or "null")
 
 
-def _serve() -> None:
-    """Answer each line of standard input, and end with it."""
-    import logging
-
-    from math_verify import LatexExtractionConfig, parse, verify
-
-    def compare(*formulas: str) -> bool:
-        # Only the LaTeX grammar is used. math-verify's other reader passes its text to `eval`.
-        gold, answer = (
-            parse(f"\\boxed{{{formula}}}", [LatexExtractionConfig()], parsing_timeout=None)  # pyright: ignore[reportArgumentType]
-            for formula in formulas
-        )
-        return verify(gold, answer, timeout_seconds=None)
-
-    logging.disable()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    with suppress(ValueError):  # macOS has no such limit.
-        resource.setrlimit(resource.RLIMIT_DATA, (_MOST_MEMORY, _MOST_MEMORY))
-    compare("\\frac{x}{\\sqrt{2}}", "(x+1)^2")  # SymPy loads much of itself on first use, off the clock.
-    print("ready", flush=True)
-    for line in sys.stdin:
-        signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)  # Its signal ends the process.
-        print(compare(*json.loads(line)), flush=True)
+@lru_cache(maxsize=65536)
+def equal(gold: str, answer: str) -> bool:
+    """Formulas that cannot be compared in time are different."""
+    return bool(_ask("equal", gold, answer))
 
 
-if __name__ == "__main__":
-    _serve()
+class Marks(NamedTuple):
+    """Numbers that equal formulas share, from their values at a fixed point."""
+
+    sizes: list[float]
+    """Zero for a formula with no value, and empty for one that took too long."""
+    proportion: float | None
+    """For an equation or an inequality."""
+
+
+@lru_cache(maxsize=65536)
+def _marks(formula: str) -> Marks:
+    return Marks(*_ask("marks", formula) or ([], None))
+
+
+def may_be_equal(a: str, b: str) -> bool:
+    """Each formula is evaluated once, so one that takes too long costs that time once, and not per pair."""
+    first, second = _marks(a), _marks(b)
+    if first.proportion is not None and second.proportion is not None:
+        return abs(first.proportion - second.proportion) < _CLOSE
+    return any(abs(one - other) < _CLOSE for one in first.sizes for other in second.sizes)

@@ -240,7 +240,7 @@ def test_a_megabyte_of_one_thing_is_read(kind, piece):
     ("kind", "answers", "verdict"),
     [
         ("estimate", [10, 1000, None], "100"),
-        ("open", ["cats purr", "cats purr and nap", "dogs nap"], "cats purr and nap"),
+        ("open", ["cats purr", "cats nap", "cats purr"], "The answer is cats purr."),
     ],
 )
 async def test_answers_that_cannot_be_counted_still_reach_a_verdict(kind, answers, verdict):
@@ -319,7 +319,7 @@ def graded(name):
 
 
 @needs_shared
-@pytest.mark.parametrize("name", ["cases/grading.jsonl", "data/gsm8k/replies.jsonl"])
+@pytest.mark.parametrize("name", ["cases/grading.jsonl", "cases/grading-2.jsonl", "data/gsm8k/replies.jsonl"])
 def test_every_published_verdict_is_matched(name):
     assert [row for row, answer, asked in graded(name) if is_correct(answer, asked) != row["expected"]] == []
 
