@@ -66,10 +66,11 @@ class DataSplits:
         for index, (task, split) in enumerate(self._pools(self.evaluate_on)):
             most = limit or task.limit or self.recipe.eval.limit
             if self._is_sampled(task):
-                candidates, seed = self.load(task.varied(limit=None, shuffle=False), split), self.recipe.seed
+                pool = partial(self.load, task.varied(shuffle=False), split)
+                chosen = replace(choose_unseen(task, pool(), most, seen, self.recipe.seed), pool=pool)
             else:
-                candidates, seed = self.load(task.varied(limit=most + len(seen)), split), None
-            chosen = choose_unseen(task, candidates, most, seen, seed)
+                first = self.load(task.varied(limit=most + len(seen)), split)
+                chosen = choose_unseen(task, first, most, seen, seed=None)
             tasks.append(replace(chosen, is_own=index < own))
         return tasks
 
@@ -99,7 +100,7 @@ class DataSplits:
         """Where evaluation problems come from: each part of the recipe's own task, and then its others."""
         own = [] if only else [part.varied(limit=None) for part in self.recipe.task.parts]
         pools: list[tuple[TaskSettings, Split]] = [(t, "test" if self.trains else _whole(t)) for t in own]
-        for task in (only,) if only else self.recipe.eval.tasks:
+        for task in (only.as_of(self.run.first_format),) if only else self.recipe.eval.tasks:
             pools.append((task, _whole(task)))
         return pools
 

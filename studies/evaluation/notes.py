@@ -43,7 +43,7 @@ def coverage(rows: Sequence[SummaryRow]) -> Iterator[str]:
         yield f"Left out: {counted(no_gold, 'problem')} with no gold answer."
     if first["metric"] == "agreement":
         yield (
-            "No problem has a gold answer, so these figures are not accuracy. They say how often a method "
+            "None of these problems has a gold answer, so these figures are not accuracy. They say how often a method "
             "gives the debate's verdict, in which the agents of single and vote had a say."
         )
     if no_verdict := first.get("no_verdict"):

@@ -1,7 +1,7 @@
 """Which problems an evaluation asks."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass
 from heapq import heappop, heappush, nsmallest
 from pathlib import Path
@@ -10,7 +10,7 @@ from ...agents.config import TaskSettings
 from ...agents.digest import digest
 from ...agents.errors import InputError
 from ...agents.problem import Problem
-from ...agents.tasks.formats import SUMMARISE
+from ...agents.tasks.drafts import SUMMARISE
 from ...agents.tasks.twins import twin_key
 from .marks import Metric, is_prose
 
@@ -31,6 +31,8 @@ class EvalTask:
     """How many were passed over because nothing can mark them."""
     is_own: bool = False
     """Whether it is the recipe's `[task]`, or a part of it."""
+    pool: Callable[[], Iterable[Problem]] | None = None
+    """Reads again all that was offered to a random sample, if these are one."""
 
     def lacks_gold(self) -> InputError:
         return InputError(

@@ -11,6 +11,7 @@ from ....agents.debate.judge import OPEN_RUBRIC
 from ....agents.debate.trace import Trace
 from ....agents.problem import Problem
 from ....agents.sections import Section
+from ....agents.tasks.summary import describe_problems
 from ....runtime.config import JudgeSettings, ModelSettings
 from ....runtime.progress import console
 from ....runtime.scheduler.job import GenerationJob, debates_section
@@ -53,11 +54,14 @@ class EvalStage(Stage):
             TaskJobs(task, self._jobs(task, methods), {})
             for task in distinctly_named(tasks, self.run / "eval")
         ]
+        self._undescribed = [
+            each.task for each in self._tasks if any(j.to_ask for j in each.methods.values())
+        ]
         methods_of = {job: method for each in self._tasks for method, job in each.methods.items()}
         for from_debates in (False, True):
             for group in by_models(job for job in methods_of if bool(job.reuse) == from_debates):
                 label = ", ".join(dict.fromkeys(methods_of[job] for job in group))
-                yield GenerationStep(f"eval ({label})", group, "anything")
+                yield GenerationStep(f"eval ({label})", group, "anything", on_start=self._describe_tasks)
         for each in self._tasks:
             each.comparisons = dict(self._comparisons(each.task, each.methods))
         for group in by_models(job for each in self._tasks for job in each.comparisons.values()):
@@ -77,6 +81,13 @@ class EvalStage(Stage):
     @staticmethod
     def display(result: list[SummaryRow]) -> list[RenderableType]:
         return [summary_table(result)]
+
+    def _describe_tasks(self) -> None:
+        """Once, before the first token is spent."""
+        while self._undescribed:
+            task = self._undescribed.pop(0)
+            read = describe_problems(task.settings, task.pool() if task.pool else task.problems)
+            console.print(f"eval: {read}", markup=False)
 
     def _rows(self, jobs: TaskJobs) -> list[SummaryRow]:
         task = jobs.task
