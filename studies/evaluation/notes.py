@@ -43,8 +43,8 @@ def coverage(rows: Sequence[SummaryRow]) -> Iterator[str]:
         yield f"Left out: {counted(no_gold, 'problem')} with no gold answer."
     if first["metric"] == "agreement":
         yield (
-            "None of these problems has a gold answer, so these figures are not accuracy. They say how often a method "
-            "gives the debate's verdict, in which the agents of single and vote had a say."
+            "None of these problems has a gold answer, so these figures are not accuracy. They say how "
+            "often a method gives the debate's verdict, in which the agents of single and vote had a say."
         )
     if no_verdict := first.get("no_verdict"):
         yield f"Left out: {counted(no_verdict, 'problem')} on which the debate reached no verdict."

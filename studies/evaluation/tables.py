@@ -19,8 +19,9 @@ _SCORES = {
     "rouge": "ROUGE-L %",
     "agreement": "agrees with debate %",
 }
-_MOST_LABELS = 8
+_MOST_LABELS = 12
 _MOST_MISTAKES = 10
+_HEADINGS_WIDTH = 40
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>|&!~$]")
 
 
@@ -40,11 +41,13 @@ def by_task(rows: Sequence[SummaryRow]) -> dict[str, list[SummaryRow]]:
 
 
 def figure_grids(rows: Sequence[SummaryRow]) -> Iterator[Grid]:
-    """One task's figures: the win rates, if it has any, and the scores."""
+    """One task's figures: the scores, between any win rates and any F1."""
     if won := [(row, row["win_rate"]) for row in rows if "win_rate" in row]:
         single = next(row for row in rows if row["method"] == "single")
         yield Grid.of([_win_cells(row, rate, single) for row, rate in won])
-    yield Grid.of([_cells(row, labelled=any("macro_f1" in each for each in rows)) for row in rows])
+    yield Grid.of(list(map(_cells, rows)))
+    if f1 := [[row["method"], f"{row['macro_f1']:.3f}"] for row in rows if "macro_f1" in row]:
+        yield Grid(["method", "macro F1"], f1)
 
 
 def confusion_grids(rows: Sequence[SummaryRow]) -> Iterator[Grid]:
@@ -83,13 +86,12 @@ def _gain(row: SummaryRow, baseline: str) -> str:
     return f"{100 * gain['difference']:+.1f} ({low}, {high})"
 
 
-def _cells(row: SummaryRow, labelled: bool) -> dict[str, str]:
+def _cells(row: SummaryRow) -> dict[str, str]:
     score = "none" if (value := score_of(row)) is None else f"{100 * value:.1f}"
     return {
         "method": row["method"],
         "n": str(row["n"]),
         _SCORES[row["metric"]]: score + ("" if row["stderr"] is None else f" ± {100 * row['stderr']:.1f}"),
-        **({"macro F1": f"{row['macro_f1']:.2f}" if "macro_f1" in row else ""} if labelled else {}),
         **{f"vs {baseline}": _gain(row, baseline) for baseline in BASELINES},
         "tokens in": f"{row['prompt_tokens']:,.0f}",
         "tokens out": f"{row['completion_tokens']:,.0f}",
@@ -113,10 +115,13 @@ def _win_cells(row: SummaryRow, won: WinRate, single: SummaryRow) -> dict[str, s
 
 
 def _confusion_grid(method: str, confusion: Confusion) -> Grid:
-    """With too many labels for a table, it lists the commonest mistakes."""
+    """Long labels are numbered. With too many for a table, it lists the commonest mistakes."""
     labels, counts = confusion["labels"], confusion["counts"]
     answers = [*labels, "no answer"]
     if len(labels) <= _MOST_LABELS:
+        if sum(map(len, labels)) > _HEADINGS_WIDTH:
+            answers[:-1] = (f"({number})" for number in range(1, len(labels) + 1))
+            labels = [f"{number} {label}" for number, label in zip(answers, labels, strict=False)]
         lines = [[gold, *(f"{count:,}" for count in row)] for gold, row in zip(labels, counts, strict=True)]
         return Grid(["gold", *answers], lines, f"What {method} answered:")
     mistakes = [(n, g, a) for g, row in enumerate(counts) for a, n in enumerate(row) if n and a != g]

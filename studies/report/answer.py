@@ -21,7 +21,7 @@ def tokens(row: SummaryRow) -> float:
 def meaning(rows: Sequence[SummaryRow]) -> str:
     """For the rows of one task. A gain counts only where its paired interval leaves out zero."""
     scored = {row["method"]: row for row in rows if score_of(row) is not None or "win_rate" in row}
-    if rows[0]["metric"] == "agreement":
+    if scored and rows[0]["metric"] == "agreement":
         shares = (f"{score_of(row):.1%} for {_NAMES.get(method, method)}" for method, row in scored.items())
         return f"With no gold answers, accuracy is unknown. Agreement with the debate: {', '.join(shares)}."
     if sentences := list(_comparisons(scored)):

@@ -88,6 +88,7 @@ def _task_section(task: str, rows: Sequence[SummaryRow]) -> dict[str, object]:
         "name": task,
         "meaning": meaning(rows),
         "warnings": list(warnings(rows)),
+        "is_paired": len({row["n"] for row in rows}) == 1,
         "coverage": list(coverage(rows)),
         "chart": inline(accuracy_figure(rows)) if any(row["interval"] for row in rows) else "",
         "figures": list(figure_grids(rows)),

@@ -87,7 +87,7 @@ class EvalStage(Stage):
         while self._undescribed:
             task = self._undescribed.pop(0)
             read = describe_problems(task.settings, task.pool() if task.pool else task.problems)
-            console.print(f"eval: {read}", markup=False)
+            console.print(f"eval: {read}")
 
     def _rows(self, jobs: TaskJobs) -> list[SummaryRow]:
         task = jobs.task
@@ -96,7 +96,10 @@ class EvalStage(Stage):
             console.print(f"eval: left out {left_out} of {task.name} that a model was trained on")
         attempts = {method: attempts_of(job, task) for method, job in jobs.methods.items()}
         judged = {method: job.traces() for method, job in jobs.comparisons.items()}
-        return task_rows(task, attempts, dict.fromkeys(self._rivals(task, jobs.methods)) | judged)
+        rows = task_rows(task, attempts, dict.fromkeys(self._rivals(task, jobs.methods)) | judged)
+        if not rows:
+            self.context.failures.append(f"No problem of {task.name} could be marked for every method.")
+        return rows
 
     def _jobs(self, task: EvalTask, methods: list[str]) -> dict[str, GenerationJob]:
         # With no gold, all that can be measured is whether training has carried the debate's verdicts over.
