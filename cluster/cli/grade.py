@@ -9,7 +9,7 @@ from cyclopts import Parameter
 
 def grade(
     file: Annotated[
-        str, Parameter(help="A table with the columns `reply` and `gold`, and optionally `kind`.")
+        str, Parameter(help="A table with the columns `reply` and `gold`, and optionally `kind` or `labels`.")
     ],
     /,
 ) -> None:

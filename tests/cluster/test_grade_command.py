@@ -52,6 +52,50 @@ def test_a_bad_row_is_bad_input(tmp_path, capsys, row, message):
     assert message in capsys.readouterr().err
 
 
+def graded(path, capsys):
+    assert main(["grade", str(path)]) == 0
+    return list(map(json.loads, capsys.readouterr().out.splitlines()))
+
+
+def write_rows(path, rows):
+    path.write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+    return path
+
+
+def test_reasoning_passes_through_and_is_never_graded(tmp_path, capsys):
+    rows = [
+        {"gold": "71", "reasoning": "The answer is 61.", "reply": "It comes to 71."},
+        {"gold": "61", "reasoning": "The answer is 61.", "reply": None},
+        {"gold": "71", "reasoning": None, "reply": "The answer is 61.</think>It comes to 71."},
+    ]
+    answers = [{"answer": "71", "correct": True}, {"answer": None, "correct": False}]
+    expected = [row | answers[n % 2] for n, row in enumerate(rows)]
+    assert graded(write_rows(tmp_path / "t.jsonl", rows), capsys) == expected
+
+
+@pytest.mark.parametrize(
+    "labels", [["Billing", "tech_issue"], '["Billing", "tech_issue"]', "Billing|tech_issue"]
+)
+def test_a_table_may_give_its_labels(tmp_path, capsys, labels):
+    rows = [{"gold": "billing", "labels": labels, "reply": reply} for reply in ("It is billing.", "Refunds")]
+    rows = graded(write_rows(tmp_path / "t.jsonl", rows), capsys)
+    assert [(row["answer"], row["correct"]) for row in rows] == [("Billing", True), (None, False)]
+
+
+def test_a_number_among_formulas_is_graded_as_one(tmp_path, capsys):
+    pairs = [("8", "2^3"), ("025", "25"), ("6 - 5i", "-5i + 6"), ("25\\%", "0.25"), ("$20$", "20.0")]
+    rows = [{"gold": gold, "reply": f"\\boxed{{{reply}}}"} for gold, reply in pairs]
+    assert all(row["correct"] for row in graded(write_rows(tmp_path / "t.jsonl", rows), capsys))
+
+
+def test_decimal_commas_are_read_by_the_tables_convention_or_refused(tmp_path, capsys):
+    (table := tmp_path / "t.csv").write_text("gold;reply\n3,50 €;3.5\n1,125;1.125\n12.000;12000\n")
+    assert [row["correct"] for row in graded(table, capsys)] == [True] * 3
+    table.write_text("gold;reply\n1,125;1125\n")
+    assert main(["grade", str(table)]) == 2
+    assert "line 2: the gold '1,125' could be a decimal" in capsys.readouterr().err
+
+
 def test_a_free_form_question_reaches_a_verdict(capsys):
     said = iter(["air scatters blue light", "air scatters light", "blue seas reflect"])
     with Server(lambda _: f"The answer is {next(said)}.") as server:
