@@ -1,15 +1,20 @@
 """The recipe's sections for models, debates, agents and judges."""
 
+import json
+import re
 from importlib.util import find_spec
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import BeforeValidator, Field, JsonValue, field_validator, model_validator
+from pydantic import BeforeValidator, Field, JsonValue, PlainSerializer, field_validator, model_validator
 
 from ..agents.config import Rules
+from ..agents.digest import digest
 from ..agents.errors import InputError
 from ..agents.sections import OPERATIONAL, MaybeFunction, Section, Settings, listed
 from ..agents.urls import is_loopback
+from .engines.providers.credentials import storable
+from .engines.providers.dialects import Provider
 
 EngineKind = Literal["vllm", "openai", "transformers"]
 MAX_TOKENS_CEILING = 32_768
@@ -17,12 +22,19 @@ MAX_TOKENS_CEILING = 32_768
 
 _FOR_ONE_SERVER = {
     "engine": "auto",
+    "provider": "auto",
     "api_key_env": "",
+    "headers": {},
+    "query": {},
+    "extra_body": {},
     "concurrency": None,
     "requests_per_minute": None,
-    "prompt_price": 0,
-    "completion_price": 0,
+    "prompt_price": None,
+    "completion_price": None,
 }
+_MOOTS_OWN_FIELDS = {"model", "messages", "prompt", "stream", "n", "max_tokens", "max_completion_tokens"}
+_SECRET_FIELD = re.compile(r'(api.?key|secret|password|authorization|(access|auth|api).?token)":', re.I)
+_HttpFields = Annotated[dict[str, str], PlainSerializer(storable, when_used="json"), OPERATIONAL]
 
 
 class PoolSettings(Settings):
@@ -54,9 +66,18 @@ class ModelSettings(Settings):
     """`auto` is `openai` with a URL, `vllm` on a GPU, and `transformers` on a CPU."""
     url: Annotated[tuple[str, ...], BeforeValidator(listed), OPERATIONAL] = ()
     """One OpenAI-compatible base URL, or several that serve the same model."""
+    provider: Annotated[Literal["auto", Provider], OPERATIONAL] = "auto"
+    """Whose [dialect](providers.md) the server speaks. `auto` goes by the URL's host."""
     api_key_env: Annotated[str | None, OPERATIONAL] = None
     """The environment variable that holds the key for this `url`, or `""` for no key. Unset,
     `OPENAI_API_KEY` goes to the URL of `[model]` alone, and only over HTTPS or loopback."""
+    headers: _HttpFields = Field(default={}, repr=False)
+    """HTTP headers for this `url`. `${NAME}` in a value stands for an environment variable. A value that
+    may be a secret is not stored."""
+    query: _HttpFields = Field(default={}, repr=False)
+    """Query parameters for this `url`, such as Azure's `api-version`, in the same form."""
+    extra_body: dict[str, JsonValue] = {}
+    """Further fields for each request to this `url`."""
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     """`auto` is float32 on a CPU and the model's own type on a GPU. Where a processor lacks bfloat16, the
     transformers engine uses float32 for it."""
@@ -69,12 +90,12 @@ class ModelSettings(Settings):
     concurrency: Annotated[int | None, OPERATIONAL] = Field(default=None, ge=1)
     """Requests in flight for each replica or URL. The default is 48 on transformers, otherwise 256."""
     timeout: Annotated[float, OPERATIONAL] = Field(default=600, gt=0)
-    """Seconds to wait for one reply from a URL."""
+    """Seconds that one try at a reply from a URL may take, from start to end."""
     requests_per_minute: Annotated[float | None, OPERATIONAL] = Field(default=None, gt=0)
     """The most requests to send to each URL."""
-    prompt_price: Annotated[float, OPERATIONAL] = Field(default=0, ge=0)
-    """The cost of a million prompt tokens, for `debate.max_cost`."""
-    completion_price: Annotated[float, OPERATIONAL] = Field(default=0, ge=0)
+    prompt_price: Annotated[float | None, OPERATIONAL] = Field(default=None, ge=0)
+    """The cost of a million prompt tokens, for `debate.max_cost`. 0 means free."""
+    completion_price: Annotated[float | None, OPERATIONAL] = Field(default=None, ge=0)
     """The cost of a million generated tokens."""
     vllm: Annotated[dict[str, Any], OPERATIONAL] = {}
     """Further arguments for vLLM's engine, such as `max_model_len`."""
@@ -84,14 +105,40 @@ class ModelSettings(Settings):
     def _from_name(cls, value: Any) -> Any:
         return {"name": value} if isinstance(value, str) else value
 
+    @model_validator(mode="before")
+    @classmethod
+    def _text_fields(cls, value: Any) -> Any:
+        """Checked here because the error for one field would quote its value."""
+        for key in ("headers", "query") if isinstance(value, dict) else ():
+            fields = value.get(key, {})
+            if not isinstance(fields, dict) or not all(
+                re.fullmatch(r"[\w.-]+", name, re.ASCII) and isinstance(text, str)
+                for name, text in fields.items()
+            ):
+                raise ValueError(
+                    f'{key} is a table of quoted values, such as {{ api-version = "2024-10-21" }}'
+                )
+        return value
+
+    @field_validator("extra_body")
+    @classmethod
+    def _plain_body(cls, body: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        if name := min(body.keys() & _MOOTS_OWN_FIELDS, default=None):
+            raise ValueError(f"Moot sets {name} itself")
+        if _SECRET_FIELD.search(json.dumps(body)):
+            raise ValueError("it is stored with the run, so send the secret in headers instead")
+        return body
+
     @field_validator("url")
     @classmethod
     def _plain_urls(cls, urls: tuple[str, ...]) -> tuple[str, ...]:
         for parts in map(urlsplit, urls):
             if parts.scheme not in ("http", "https") or not parts.hostname:
                 raise ValueError("a URL starts with http:// or https://")
-            if parts.username or parts.password or parts.query:
-                raise ValueError("a URL is stored with the run, so put its key in OPENAI_API_KEY instead")
+            if parts.username or parts.password or not re.fullmatch(r"(api-version=[\w.-]+)?", parts.query):
+                raise ValueError(
+                    "a URL is stored with the run, so put its key in OPENAI_API_KEY and the rest in query"
+                )
         return urls
 
     @model_validator(mode="after")
@@ -103,7 +150,10 @@ class ModelSettings(Settings):
     @property
     def key(self) -> str:
         """Equal for the models that one loaded copy, or one client, can serve."""
-        return " ".join([self.name, self.dtype, *self.url, str(self.api_key_env) if self.url else ""])
+        client = str(self.api_key_env) if self.url else ""
+        if self.url and (self.headers or self.query or self.extra_body or self.provider != "auto"):
+            client += f" {digest(self.provider, self.headers, self.query, self.extra_body)}"
+        return " ".join([self.name, self.dtype, *self.url, client])
 
     def cost(self, prompt_tokens: int, completion_tokens: int) -> float:
         return (
@@ -111,7 +161,7 @@ class ModelSettings(Settings):
         ) / 1e6
 
     def unused(self) -> set[str]:
-        return {"dtype"} if self.url else set()
+        return {"dtype"} if self.url else {"extra_body"}
 
     def updated(self, changes: Settings | None) -> Self:
         """What belongs to one server, such as its key and its prices, does not pass to another."""

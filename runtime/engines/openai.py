@@ -5,179 +5,236 @@ import json
 import random
 import re
 import time
-from functools import cache
-from itertools import count
+from collections import Counter, defaultdict
+from collections.abc import Hashable
+from functools import cache, partial
 from typing import Any
+from urllib.parse import parse_qsl
 
+import aiohttp
 import httpx2
 import openai
 
-from ...agents.debate.chat import Reply, without_system_role
-from ...agents.errors import InputError, MootError, RequestError
+from ...agents.debate.chat import Reply
+from ...agents.errors import ContextOverflow, InputError, MootError, RequestError
+from ...agents.reasoning import ReasoningSplitter
 from ..config import ModelSettings
-from .interface import OnText, Request, Unreachable
+from .interface import LimitRefused, OnText, Request, Unanswered, Unreachable
+from .providers.bodies import Rejections, RequestBody
+from .providers.completions import CompletionReader
+from .providers.credentials import Credentials
+from .providers.dialects import DIALECTS, provider_at
+from .providers.faults import Cause, Fault
 from .throttle import Throttle
 
 _ATTEMPTS = 5
-# What a server's complaint says, for each thing that Moot can ask for in another way.
-_QUIRKS = {
-    "no_system_role": re.compile(r"system (role|message|prompt)|roles? must alternate|role.*'system'", re.I),
-    "max_completion_tokens": re.compile("use .?max_completion_tokens", re.I),
-    "no_schema": re.compile("response_format|json_schema", re.I),
-}
-_UNKNOWN_MODEL = re.compile(r"model_not_found|(invalid|unknown) model|model.*(not exist|not found)", re.I)
+_FIRST_BACKOFF, _LONGEST_BACKOFF = 0.4, 30
+_CONNECT_SECONDS = 10
+_WORTH_RETRYING = (Cause.UNREACHABLE, Cause.RATE_LIMIT, Cause.PASSING)
+_OUT_OF_TOKENS = re.compile("could not finish the message because max_tokens", re.I)
 _certificates = cache(httpx2.create_ssl_context)  # Loading them takes longer than a quick debate.
 
 
 class OpenAIEngine:
-    def __init__(self, model: ModelSettings, url: str, api_key: str | None) -> None:
-        self.model, self.url, self._key = model, url, (api_key or "").strip()
+    def __init__(self, model: ModelSettings, url: str, credentials: Credentials) -> None:
+        self.model, self.url, self._credentials = model, url, credentials
         self.throttle = Throttle(model.slots("openai"), model.requests_per_minute)
-        self._quirks: set[str] = set()
+        self._dialect = DIALECTS[provider_at(url) if model.provider == "auto" else model.provider]
+        self._has_answered = False
+        # What the server has shown of itself, apart for each kind of request.
+        self._rejections = defaultdict[Hashable, Rejections](Counter)
+        self._opens_thought = defaultdict[Hashable, bool](bool)
+        base_url, _, version = url.partition("?")
         # Retries are made here, not by the client, so that each one waits its turn at the throttle.
         self._client = openai.AsyncOpenAI(
-            base_url=url,
-            api_key=self._key or "none",
+            base_url=base_url,
+            api_key=credentials.key or "none",
+            default_headers=self._headers(),
+            default_query={**dict(parse_qsl(version)), **credentials.query},
             max_retries=0,
-            timeout=httpx2.Timeout(model.timeout, connect=10),
-            http_client=openai.DefaultAioHttpClient(verify=_certificates()),
+            timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
+            # A redirect to another host loses `Authorization`, but would take any other header along.
+            http_client=openai.DefaultAioHttpClient(
+                verify=_certificates(), follow_redirects=not (credentials.headers or self._dialect.key_header)
+            ),
         )
 
     async def generate(self, request: Request, on_text: OnText | None = None) -> Reply:
-        if request.steering:
-            raise RequestError("A model behind a URL cannot be steered: load it with vLLM or transformers.")
-        failures, started = 0, time.monotonic()
-        for attempt in count():
+        self._check(request)
+        known, rejections = self._rejections[_kind_of(request)], Rejections()
+        send = partial(self._send, rejections=rejections, on_text=on_text)
+        failures, waits, started = 0, 0, time.monotonic()
+        while True:
             async with self.throttle.slot():
-                quirks, sent_at = set(self._quirks), time.monotonic()
+                rejections |= known
+                sent_at = time.monotonic()
                 try:
-                    reply = await self._send(request, on_text)
-                except (openai.APIError, httpx2.TransportError) as error:
-                    if self._adapt(error, quirks):
+                    reply = await (request.meter(request, send) if request.meter else send(request))
+                except Fault as fault:
+                    body = self._body(request, rejections, on_text)
+                    if setting := body.to_reword(fault):
+                        rejections[setting] += 1
                         continue
-                    self._refuse_if_final(error)
-                    limited = isinstance(error, openai.RateLimitError)
-                    if not limited:
-                        failures += 1
-                    if failures == _ATTEMPTS or (limited and sent_at - started > self.model.timeout):
-                        raise self._given_up(error) from None
-                    self.throttle.pushed_back(sent_at, min(_retry_after(error), self.model.timeout))
+                    limited = fault.cause is Cause.RATE_LIMIT and request.tries is None
+                    failures += not limited
+                    out_of_time = limited and sent_at - started > self.model.timeout
+                    out_of_tries = failures == (request.tries or _ATTEMPTS)
+                    if fault.cause not in _WORTH_RETRYING or out_of_time or out_of_tries:
+                        raise self._explained(fault, body) from None
+                    self._ease_off(fault, sent_at, first=not waits)
                 else:
-                    self.throttle.succeeded()
+                    self._has_answered = True
+                    known |= rejections  # Only a success proves that the rewording was needed.
+                    self.throttle.succeeded(sent_at)
                     return reply
-            await asyncio.sleep(min(30, 0.4 * 2 ** min(attempt, 7)) * random.uniform(0.5, 1))
-        raise AssertionError
+            await asyncio.sleep(min(_LONGEST_BACKOFF, _FIRST_BACKOFF * 2**waits) * random.uniform(0.5, 1))
+            waits = min(waits + 1, 10)
 
     async def close(self) -> None:
         await self._client.close()
 
-    def _body(self, request: Request) -> dict[str, Any]:
-        limit = "max_completion_tokens" if "max_completion_tokens" in self._quirks else "max_tokens"
-        body: dict[str, Any] = {"model": self.model.name, "temperature": request.temperature}
-        body[limit] = request.max_tokens
-        if not request.messages:
-            body["prompt"] = list(request.token_ids)
-        elif "no_system_role" in self._quirks:
-            body["messages"] = without_system_role(request.messages)
-        else:
-            body["messages"] = request.messages
-        if request.top_p < 1:
-            body["top_p"] = request.top_p
-        if request.stop:
-            body["stop"] = request.stop
-        if request.seed is not None:
-            body["seed"] = request.seed
-        if request.json_schema and "no_schema" not in self._quirks:
-            schema = {"name": "reply", "schema": request.json_schema, "strict": True}
-            body["response_format"] = {"type": "json_schema", "json_schema": schema}
-        return body
+    def _headers(self) -> dict[str, Any]:
+        credentials, headers = self._credentials, dict[str, Any]()
+        if credentials.key and self._dialect.key_header:
+            headers[self._dialect.key_header.title()] = credentials.key
+        if credentials.headers and not credentials.key:  # A made-up key could hide the one among them.
+            headers["Authorization"] = openai.omit
+        return headers | {name.title(): value for name, value in credentials.headers.items()}
 
-    async def _send(self, request: Request, on_text: OnText | None) -> Reply:
-        # Plain JSON in and out: the client's typed methods cost more than the rest of a turn.
-        path, body = "/chat/completions" if request.messages else "/completions", self._body(request)
+    def _check(self, request: Request) -> None:
+        if request.steering:
+            raise RequestError("A model behind a URL cannot be steered: load it with vLLM or transformers.")
+        if self._credentials.mistake:
+            raise InputError(self._credentials.mistake)
+        if ignored := next((name for name in self._dialect.ignores if getattr(request, name)), None):
+            raise InputError(f"{self.url} would ignore sampling.{ignored}, so leave it unset.")
+
+    def _body(self, request: Request, rejections: Rejections, on_text: OnText | None) -> RequestBody:
+        return RequestBody(request, self.model, self._dialect, on_text is not None, rejections)
+
+    async def _send(self, request: Request, rejections: Rejections, on_text: OnText | None) -> Reply:
+        """One HTTP request, within one deadline. Whatever goes wrong is a `Fault`."""
+        path = "/chat/completions" if request.messages else "/completions"
+        body, completion = self._body(request, rejections, on_text).json(), CompletionReader(request)
         try:
-            if on_text is None:
-                content = json.dumps(body).encode()
-                response = await self._client.post(path, cast_to=httpx2.Response, content=content)
-                return _reply([response.json()])
-            body |= {"stream": True, "stream_options": {"include_usage": True}}
-            chunks = []
-            async with await self._client.post(
-                path, cast_to=object, body=body, stream=True, stream_cls=openai.AsyncStream[Any]
-            ) as stream:
-                async for chunk in stream:
-                    chunks.append(chunk)
-                    on_text("".join(map(_text, chunk["choices"])))
-            return _reply(chunks)
+            async with asyncio.timeout(self.model.timeout):
+                if on_text:
+                    await self._read_stream(path, body, completion, on_text)
+                else:
+                    # Plain JSON in and out: the client's typed methods cost more than the rest of a turn.
+                    content = json.dumps(body).encode()
+                    response = await self._client.post(path, cast_to=httpx2.Response, content=content)
+                    self._read_whole(response, completion)
+            return self._reply(request, completion)
+        except openai.APIStatusError as error:
+            fault = Fault.of_response(error.response, self._has_answered)
+            if _OUT_OF_TOKENS.search(fault.words):  # OpenAI's way to say that thinking filled the limit.
+                completion.finish_reason = "length"
+                return completion.reply()
+            raise fault from None
+        except (openai.APIConnectionError, httpx2.TransportError) as error:
+            cause = error.__cause__ or error
+            # The transport calls a dropped connection a failure to connect, so ask what lies beneath.
+            if isinstance(cause.__cause__, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
+                raise Fault(Cause.UNREACHABLE, "did not answer", cause, (0, 0)) from None
+            raise Fault(Cause.PASSING, "did not answer", cause) from None
+        except openai.APIError as error:
+            raise Fault.inside_success(error.body) from None
+        except TimeoutError:
+            raise Fault(
+                Cause.PASSING, f"did not answer in {self.model.timeout:g} s (model.timeout)", ""
+            ) from None
         except (ValueError, LookupError, TypeError, AttributeError):
-            raise MootError(f"{self.url} did not answer with an OpenAI-style completion.") from None
+            raise Fault(Cause.PASSING, "did not answer with an OpenAI-style completion", "") from None
 
-    def _adapt(self, error: Exception, sent_with: set[str]) -> bool:
-        """Whether the complaint is one that asking in another way will meet."""
-        if not isinstance(error, openai.APIStatusError):
-            return False
-        found = {name for name, pattern in _QUIRKS.items() if pattern.search(error.message)} - sent_with
-        self._quirks |= found
-        return bool(found)
+    def _read_whole(self, response: httpx2.Response, completion: CompletionReader) -> str:
+        try:
+            body = response.json()
+        except ValueError:
+            body = None
+        if not (isinstance(body, dict) and (body.get("choices") or body.get("error"))):
+            raise Fault.of_response(response, self._has_answered)
+        return completion.add(body)
 
-    def _refuse_if_final(self, error: Exception) -> None:
-        if not isinstance(error, openai.APIStatusError):
-            return
-        status, said = error.status_code, self._describe(error)
-        if status in (401, 403):
-            if variable := self.model.key_variable(self.url):
-                raise InputError(f"The API key was refused, so check {variable}. {said}") from None
-            raise InputError(
-                "No API key is sent to this URL: name its variable in api_key_env, beside the url, or give "
-                f"--trust if the recipe is a stored one. {said}"
-            ) from None
-        if status in (404, 405) or _UNKNOWN_MODEL.search(error.message):
-            raise InputError(
-                f"The model '{self.model.name}' was not found, so check its name and that the URL is the "
-                f"base one, which usually ends in /v1. {said}"
-            ) from None
-        if status == 402 or error.code == "insufficient_quota":
-            raise InputError(f"The account has no credit left. {said}") from None
-        if status < 500 and status not in (408, 409, 429):
-            raise RequestError(said) from None
+    async def _read_stream(
+        self, path: str, body: dict[str, Any], completion: CompletionReader, on_text: OnText
+    ) -> None:
+        splitter = ReasoningSplitter()
 
-    def _given_up(self, error: Exception) -> MootError:
-        if isinstance(error, openai.APIStatusError):
-            return MootError(self._describe(error))
-        silence = Unreachable(self._describe(error))
-        silence.url = self.url
-        return silence
+        def show(content: str, last: bool = False) -> None:
+            if text := splitter.feed(content, last).text if "messages" in body else content:
+                on_text(text)
 
-    def _describe(self, error: Exception) -> str:
-        """One line about an error. Servers echo keys, so this is the only way that their words get out."""
-        if isinstance(error, openai.APIStatusError):
-            words = error.body.get("message", error.body) if isinstance(error.body, dict) else error.body
-            text = f"answered {error.status_code}: {words}"
-        else:
-            text = f"did not answer: {error}"
-        text = text.replace(self._key, "[key]") if self._key else text
-        return f"{self.url} {' '.join(text.split())[:300]}"
+        async with await self._client.post(
+            path, cast_to=object, body=body, stream=True, stream_cls=openai.AsyncStream[Any]
+        ) as stream:
+            if "event-stream" in stream.response.headers.get("content-type", ""):
+                async for chunk in stream:
+                    show(completion.add(chunk))
+            else:
+                await stream.response.aread()
+                show(self._read_whole(stream.response, completion))
+        show("", last=True)
+
+    def _reply(self, request: Request, completion: CompletionReader) -> Reply:
+        """A thought that the template opens has no mark until it ends, so whole replies tell of cut ones."""
+        kind = _kind_of(request)
+        reply = completion.reply(self._opens_thought[kind])
+        if reply.finish_reason == "stop":
+            self._opens_thought[kind] = reply.reasoning is not None and completion.closes_open_thought
+        return reply
+
+    def _ease_off(self, fault: Fault, sent_at: float, first: bool) -> None:
+        """A request that fails again, or that later ones overtook, says nothing about the server's load."""
+        if fault.status >= 400 or (first and not self.throttle.was_overtaken(sent_at)):
+            self.throttle.pushed_back(sent_at, min(fault.retry_after, self.model.timeout))
+
+    def _explained(self, fault: Fault, body: RequestBody) -> MootError:
+        """Servers echo keys, so this is the only way that their words get out."""
+        said = f"{self.url} {' '.join(self._credentials.hidden_in(str(fault)).split())[:300]}"
+        match fault.cause:
+            case Cause.KEY:
+                return InputError(f"{self._key_advice()} {said}")
+            case Cause.CREDIT:
+                return InputError(f"The account has no credit left. {said}")
+            case Cause.UNKNOWN_MODEL:
+                return InputError(
+                    f"The model '{self.model.name}' was not found, so check its name and that the URL is the "
+                    f"base one, which usually ends in /v1. {said}"
+                )
+            case Cause.REDIRECT:
+                return InputError(
+                    f"Headers go only to the URL that they were named for, so correct it. {said}"
+                )
+            case Cause.LIMIT:
+                return LimitRefused(
+                    f"The server rejects the token limit, so change sampling.max_tokens. {said}"
+                )
+            case Cause.OVERFLOW:
+                return ContextOverflow(said)
+            case Cause.REQUEST if settings := body.binding_in(fault):
+                return InputError(
+                    f"The server rejects your {' or '.join(settings)}: change or unset it. {said}"
+                )
+            case Cause.REQUEST | Cause.FLAGGED:
+                return RequestError(said)
+            case Cause.UNREACHABLE:
+                silence = Unreachable(said)
+                silence.url = self.url
+                return silence
+        return Unanswered(said)
+
+    def _key_advice(self) -> str:
+        variable = self.model.key_variable(self.url)
+        sent = [*filter(None, [variable]), *self._credentials.headers]
+        if sent:
+            return f"The API key was refused, so check {' and '.join(sent)}."
+        return (
+            "No API key is sent to this URL: name its variable in api_key_env, beside the url, or give "
+            "--trust if the recipe is a stored one."
+        )
 
 
-def _retry_after(error: Exception) -> float:
-    try:
-        return float(error.response.headers["retry-after"]) if isinstance(error, openai.APIStatusError) else 0
-    except (KeyError, ValueError):
-        return 0
-
-
-def _text(choice: dict[str, Any]) -> str:
-    """The visible text. Reasoning that a server sends in a field of its own is no part of a reply."""
-    return (choice.get("message") or choice.get("delta") or {}).get("content") or choice.get("text") or ""
-
-
-def _reply(chunks: list[dict[str, Any]]) -> Reply:
-    choices = [choice for chunk in chunks for choice in chunk["choices"]]
-    usage = chunks[-1].get("usage") or {}
-    return Reply(
-        # JSON can carry half of a surrogate pair, which no file can hold.
-        "".join(map(_text, choices)).encode(errors="replace").decode(),
-        "length" if choices[-1].get("finish_reason") in ("length", "content_filter") else "stop",
-        usage.get("prompt_tokens") or 0,
-        usage.get("completion_tokens") or 0,
-    )
+def _kind_of(request: Request) -> Hashable:
+    """What a server takes can depend on whether the model thinks, and on what else the user set."""
+    return request.thinking, request.reasoning_effort, frozenset(request.defaults)

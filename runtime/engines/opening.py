@@ -1,18 +1,19 @@
 """Opening the engine that a model's settings ask for."""
 
-import os
-
 from ..config import ModelSettings
 from .interface import Engine
 from .model_files import local_model
+from .providers.credentials import Credentials
 
 
-async def open_engine(model: ModelSettings, steerable: bool = False, api_key: str | None = None) -> Engine:
+async def open_engine(
+    model: ModelSettings, steerable: bool = False, credentials: Credentials | None = None
+) -> Engine:
     """Load a model in this process, or connect to its URL. Only a `steerable` engine must steer."""
     if model.url:
         from .openai import OpenAIEngine
 
-        return OpenAIEngine(model, model.url[0], api_key or api_key_for(model, model.url[0]))
+        return OpenAIEngine(model, model.url[0], credentials or credentials_for(model, model.url[0]))
 
     import torch
 
@@ -31,6 +32,8 @@ async def open_engine(model: ModelSettings, steerable: bool = False, api_key: st
     return engine
 
 
-def api_key_for(model: ModelSettings, url: str) -> str | None:
-    variable = model.key_variable(url)
-    return os.environ.get(variable) if variable else None
+def credentials_for(model: ModelSettings, url: str) -> Credentials:
+    return Credentials.read(model.key_variable(url), model.headers, model.query)
+
+
+api_key_for = credentials_for

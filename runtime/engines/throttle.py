@@ -13,7 +13,7 @@ class Throttle:
         self._gap = 60 / per_minute if per_minute else 0
         self._active = 0
         self._queue: deque[asyncio.Future[None]] = deque()
-        self._next_start = self._lowered = 0.0
+        self._next_start = self._lowered = self._newest_answered = 0.0
 
     @asynccontextmanager
     async def slot(self) -> AsyncIterator[None]:
@@ -31,8 +31,13 @@ class Throttle:
                 self._active -= 1
             self._admit()
 
-    def succeeded(self) -> None:
+    def succeeded(self, sent_at: float) -> None:
         self.limit = min(self.most, self.limit + 1 / self.limit)
+        self._newest_answered = max(self._newest_answered, sent_at)
+
+    def was_overtaken(self, sent_at: float) -> bool:
+        """Whether a request that was sent later than this has been answered."""
+        return sent_at < self._newest_answered
 
     def pushed_back(self, sent_at: float, pause: float = 0) -> None:
         """Halve the limit, once for all the requests that were out together, and send nothing for `pause`."""

@@ -57,7 +57,8 @@ def test_a_key_stays_with_the_url_that_it_was_named_for(model, second, sent, spe
     rules = {"score": True, "anonymity": "rewritten"}
     team = load_recipe({"model": model, "debate": rules}, {f"{speaker}.model": second}).team()
     assert {
-        url: key for (_, url), key in Clients(seat.model for seat in team.speakers).api_keys.items()
+        url: sent.key or None
+        for (_, url), sent in Clients(seat.model for seat in team.speakers).api_keys.items()
     } == sent
 
 
@@ -66,7 +67,7 @@ def test_prices_stay_with_their_server_and_a_key_does_not_follow_a_new_url():
     agents = (
         load_recipe(recipe, {"agents.agent_2.model.url": OTHER, "agents.agent_3.model": "b"}).team().agents
     )
-    assert [seat.model.prompt_price for seat in agents] == [5, 0, 5]
+    assert [seat.model.prompt_price for seat in agents] == [5, None, 5]
     assert [load_recipe(recipe, {"model.url": url}).model.api_key_env for url in (HOME, OTHER)] == [
         "HOME_KEY",
         None,

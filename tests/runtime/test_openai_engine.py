@@ -1,26 +1,48 @@
 import asyncio
 import time
 from contextlib import asynccontextmanager
+from dataclasses import replace
 
+import httpx2
 import pytest
 from aiohttp import web
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from moot.agents.debate.chat import Reply, system, user
-from moot.agents.errors import InputError, MootError, RequestError
+from moot.agents.errors import ContextOverflow, InputError, MootError, RequestError
 from moot.runtime.config import ModelSettings
 from moot.runtime.engines import openai as openai_engine
-from moot.runtime.engines.interface import Request
-from support.server import Server, completion, error
+from moot.runtime.engines.interface import FailedTry, LimitRefused, Request, Unanswered, Unreachable
+from moot.runtime.engines.providers.credentials import Credentials
+from moot.runtime.engines.providers.faults import Cause, Fault
+from support.server import Server, completion, error, events
 
 ASK = Request([system("Be terse."), user("What is 2+3?")])
 KEY = "sk-secret-123"
+whole_and_streamed = pytest.mark.parametrize("on_text", [None, lambda _: None], ids=["whole", "streamed"])
+
+
+@pytest.fixture
+def no_backoff(monkeypatch):
+    monkeypatch.setattr(openai_engine, "_FIRST_BACKOFF", 0.001)
+
+
+def in_turn(*answers):
+    """A server that gives these answers, and then a good one."""
+    left = list(answers)
+    return Server(lambda _: left.pop(0) if left else "done")
+
+
+def page(status):
+    return web.Response(status=status, text="<html><h1>Access denied</h1></html>", content_type="text/html")
 
 
 @asynccontextmanager
 async def client(server, **settings):
     with server:
         engine = openai_engine.OpenAIEngine(
-            ModelSettings(name="m", url=server.url, **settings), server.url, KEY
+            ModelSettings(name="m", url=server.url, **settings), server.url, Credentials(KEY)
         )
         yield engine
         await engine.close()
@@ -93,17 +115,10 @@ async def test_an_error_page_never_shows_the_key(monkeypatch, status):
     assert raised.value.__cause__ is None
 
 
-async def test_a_slow_server_times_out(monkeypatch):
-    monkeypatch.setattr(openai_engine, "_ATTEMPTS", 1)
-    async with client(Server(delay=5), timeout=0.2) as engine:
-        with pytest.raises(MootError, match="did not answer"):
-            await engine.generate(ASK)
-
-
 @pytest.mark.parametrize("field", ["reasoning", "reasoning_content"])
 async def test_reasoning_that_ran_out_is_an_empty_truncated_reply(field):
     async with client(Server(lambda _: completion(None, "length", **{field: "The answer is 5."}))) as engine:
-        assert await engine.generate(ASK) == Reply("", "length", 10, 5)
+        assert await engine.generate(ASK) == Reply("", "length", 10, 5, "The answer is 5.")
 
 
 async def test_the_persona_holds_when_the_system_role_is_rejected():
@@ -114,3 +129,221 @@ async def test_the_persona_holds_when_the_system_role_is_rejected():
     async with client(server := Server(behave)) as engine:
         assert [(await engine.generate(ASK)).text for _ in range(2)] == ["Be terse.\n\nWhat is 2+3?"] * 2
     assert len(server.requests) == 3
+
+
+BROKEN = {
+    **{
+        reason: lambda reason=reason: completion("The answer is 6", reason)
+        for reason in ("abort", "error", "insufficient_system_resource", "network_error")
+    },
+    "out of memory": lambda: {"error": {"message": "out of memory", "code": 502}},
+    "worker died": lambda: web.json_response({"error": "worker died"}),
+    "upstream broke": lambda: {
+        "choices": [
+            {"message": {"content": "6"}, "finish_reason": "stop", "error": {"message": "upstream broke"}}
+        ]
+    },
+    "200: Access denied": lambda: page(200),
+    "403: Access denied": lambda: page(403),
+    "502: Access denied": lambda: page(502),
+}
+
+
+@whole_and_streamed
+@pytest.mark.parametrize("message", BROKEN)
+async def test_a_broken_reply_is_retried_and_its_message_is_kept(no_backoff, message, on_text):
+    async with client(server := in_turn(BROKEN[message]())) as engine:
+        assert (await engine.generate(ASK, on_text)).text == "done"
+        server.behave = lambda _: BROKEN[message]()
+        with pytest.raises(Unanswered, match=message):
+            await engine.generate(ASK, on_text)
+    assert len(server.requests) == 2 + 5
+
+
+async def test_a_stream_that_just_ends_is_retried_as_is_a_stray_404(no_backoff):
+    async with client(
+        in_turn(events({"choices": [{"delta": {"content": "6"}}]}), "done", page(404))
+    ) as engine:
+        assert [(await engine.generate(ASK, print)).text for _ in range(2)] == ["done", "done"]
+
+
+async def drip():
+    for _ in range(100):
+        yield b" "
+        await asyncio.sleep(0.01)
+
+
+@whole_and_streamed
+@pytest.mark.parametrize("drips", [True, False])
+async def test_each_of_five_tries_has_one_deadline(no_backoff, drips, on_text):
+    def behave(_):
+        return web.Response(body=drip(), content_type="text/event-stream") if drips else "late"
+
+    async with client(Server(behave, delay=1), timeout=0.05) as engine:
+        tries = []
+        with pytest.raises(Unanswered, match=r"did not answer in 0\.05 s"):
+            await engine.generate(replace(ASK, meter=lambda r, send: tries.append(r) or send(r)), on_text)
+    assert len(tries) == 5
+
+
+async def test_only_a_failure_to_connect_is_unreachable(no_backoff):
+    async with client(server := Server(lambda _: None)) as engine:
+        with pytest.raises(Unanswered):
+            await engine.generate(ASK)
+    gone = openai_engine.OpenAIEngine(engine.model, server.url, Credentials())
+    with pytest.raises(Unreachable) as raised:
+        await gone.generate(ASK)
+    await gone.close()
+    assert raised.value.url == server.url
+
+
+async def test_a_meter_sees_every_try_and_what_it_was_billed(no_backoff):
+    billed = []
+
+    async def meter(request, send):
+        try:
+            return await send(replace(request, max_tokens=7))
+        except FailedTry as failure:
+            billed.append(failure.usage)
+            raise
+
+    faults = error(429, "wait"), completion("6", "abort"), error(500, "oops"), None
+    async with client(server := in_turn(*faults)) as engine:
+        assert (await engine.generate(replace(ASK, meter=meter))).text == "done"
+        server.behave = lambda _: error(429, "wait")
+        with pytest.raises(Unanswered):
+            await engine.generate(replace(ASK, meter=meter, tries=1))
+    assert billed == [(0, 0), (10, 5), None, None, (0, 0)]
+    assert [body["max_tokens"] for body in server.requests] == [7] * 6
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("temperature", "Unsupported value: 'temperature' does not support 0.7 with this model."),
+        ("temperature", "`temperature` is deprecated for this model."),
+        ("stop", "Unsupported parameter: 'stop' is not supported with this model."),
+        ("stop", "stop_sequences: each stop sequence must contain non-whitespace"),
+        ("top_k", "property 'top_k' is unsupported"),
+        ("frequency_penalty", "Argument not supported on this model: frequencyPenalty"),
+    ],
+)
+async def test_a_rejected_default_is_dropped_and_the_users_value_stops_the_run(setting, message):
+    request = replace(ASK, stop=["x"], top_k=5, frequency_penalty=1)
+    async with client(
+        server := Server(lambda b: error(400, message) if b.get(setting) else "done")
+    ) as engine:
+        for _ in range(2):
+            assert (await engine.generate(replace(request, defaults=[setting]))).text == "done"
+        with pytest.raises(InputError, match=f"your {setting}"):
+            await engine.generate(request)
+    assert len(server.requests) == 2 + 1 + 1
+
+
+async def test_a_vague_complaint_costs_the_samplers_only_if_that_helps():
+    async with client(server := in_turn(*(error(400, "Invalid request.") for _ in range(3)))) as engine:
+        with pytest.raises(RequestError):
+            await engine.generate(ASK)
+        for _ in range(2):
+            await engine.generate(ASK)
+    assert ["min_p" in body for body in server.requests] == [True, False, True, False, False]
+    assert {body["top_p"] for body in server.requests} == {1}
+
+
+@pytest.mark.parametrize(
+    ("answer", "kind", "named"),
+    [
+        (lambda: error(403, "Your input was flagged for violence."), RequestError, "flagged"),
+        (lambda: error(403, "Request blocked."), RequestError, "blocked"),
+        (lambda: completion(None, refusal="I cannot help."), RequestError, "I cannot help"),
+        (lambda: completion([{"type": "refusal", "refusal": "No."}]), RequestError, "No."),
+        (lambda: completion("The ans", "content_filter"), RequestError, "content_filter"),
+        (lambda: error(403, "Country, region, or territory not supported"), InputError, "key was refused"),
+        (lambda: error(403, "Forbidden"), InputError, "key was refused"),
+        (
+            lambda: error(400, "API key not valid. Please pass a valid API key."),
+            InputError,
+            "key was refused",
+        ),
+        (lambda: error(400, "You have reached your specified API usage limits."), InputError, "no credit"),
+        (lambda: error(403, "Key limit exceeded"), InputError, "no credit"),
+        (lambda: {"error": {"message": "Pay up", "code": 402}}, InputError, "no credit"),
+        (lambda: error(400, "max_tokens is too large: 512."), LimitRefused, "max_tokens"),
+        (lambda: error(400, "This model's maximum prompt length is 131072"), ContextOverflow, "131072"),
+        (lambda: error(400, "Please reduce the length of the messages"), ContextOverflow, "reduce"),
+        (lambda: error(400, "Sorry.", code="context_length_exceeded"), ContextOverflow, "Sorry"),
+        (lambda: {"error": {"message": "Your input exceeds the context window"}}, ContextOverflow, "window"),
+    ],
+)
+@whole_and_streamed
+async def test_a_lasting_fault_is_named_for_what_it_is_after_one_try(answer, kind, named, on_text):
+    async with client(server := in_turn(answer())) as engine:
+        with pytest.raises(MootError, match=named) as raised:
+            await engine.generate(ASK, on_text)
+    assert (type(raised.value), len(server.requests)) == (kind, 1)
+
+
+@pytest.mark.parametrize(
+    ("status", "message"),
+    [
+        (429, "You exceeded your current quota, please check your plan and billing details."),
+        (429, "Too many tokens: input tokens exceed the limit for a minute."),
+        (500, "Context size has been exceeded."),  # llama.cpp's slots share one cache.
+        (504, "context deadline exceeded"),
+    ],
+)
+async def test_a_passing_fault_that_sounds_lasting_is_retried(no_backoff, status, message):
+    async with client(in_turn(error(status, message))) as engine:
+        assert (await engine.generate(ASK)).text == "done"
+
+
+WORDS = st.sampled_from(["error", "message", "code", "type", "param", "metadata", "raw", "detail"])
+JSON = st.recursive(
+    st.none() | st.integers() | st.text(max_size=5),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(WORDS, inner, max_size=3),
+    max_leaves=6,
+)
+
+
+@settings(derandomize=True, max_examples=100, deadline=None)
+@given(JSON)
+def test_an_error_of_any_shape_is_read(body):
+    assert Fault.of_response(httpx2.Response(503, json=body), True).cause is Cause.PASSING
+    assert Fault.inside_success(body).cause in (Cause.PASSING, Cause.KEY, Cause.CREDIT)
+
+
+@whole_and_streamed
+@pytest.mark.parametrize(
+    "answer",
+    [
+        completion("<think>Perhaps 61.</think>\n\nIt is 71."),
+        completion("Perhaps 61.\n</think>\n\nIt is 71."),
+        completion("<think>Perhaps 61.</think>It is 71.", reasoning_content="Perhaps 61."),
+        completion("It is 71.", reasoning_details=[{"type": "reasoning.text", "text": "Perhaps 61."}]),
+        completion([{"type": "thinking", "thinking": "Perhaps 61."}, {"type": "text", "text": "It is 71."}]),
+    ],
+)
+async def test_reasoning_is_kept_apart(answer, on_text):
+    async with client(in_turn(answer)) as engine:
+        assert await engine.generate(ASK, on_text) == Reply("It is 71.", "stop", 10, 5, "Perhaps 61.")
+
+
+async def test_a_cut_thought_with_no_mark_is_known_from_the_reply_before():
+    cut = completion("Perhaps 61", "length")
+    async with client(in_turn("Hm.\n</think>\n71", cut, "71", cut)) as engine:
+        assert [(await engine.generate(ASK)).text for _ in range(4)] == ["71", "", "71", "Perhaps 61"]
+
+
+@whole_and_streamed
+@pytest.mark.parametrize(("finish_reason", "tokens"), [("stop", 200), ("length", 512)])
+async def test_missing_usage_is_estimated(finish_reason, tokens, on_text):
+    answer = completion("a" * 300, finish_reason, reasoning="b" * 300) | {"usage": None}
+    async with client(in_turn(answer)) as engine:
+        reply = await engine.generate(ASK, on_text)
+    assert (reply.prompt_tokens, reply.completion_tokens) == (15, tokens)
+
+
+async def test_an_error_for_a_filled_limit_is_a_cut_reply():
+    filled = error(400, "Could not finish the message because max_tokens or model output limit was reached.")
+    async with client(in_turn(filled)) as engine:
+        assert await engine.generate(ASK) == Reply("", "length", 15, 512)

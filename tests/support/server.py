@@ -34,9 +34,10 @@ def solve(body):
 class Server:
     """Answers with `behave(body)`: text, a JSON body, a response, or None to drop the connection."""
 
-    def __init__(self, behave=solve, delay=0.0, port=0):
-        self.behave, self.delay, self._port = behave, delay, port
+    def __init__(self, behave=solve, delay=0.0, port=0, path="/v1"):
+        self.behave, self.delay, self._port, self._path = behave, delay, port, path
         self.requests, self.keys = [], set()
+        self.headers, self.query = {}, {}  # Those of the latest request.
         self.active = self.most_active = 0
 
     def __enter__(self):
@@ -53,16 +54,17 @@ class Server:
 
     async def _start(self):
         app = web.Application()
-        app.router.add_post("/v1/chat/completions", self._answer)
+        app.router.add_post(f"{self._path}/chat/completions", self._answer)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", self._port, backlog=2048).start()
-        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}/v1"
+        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}{self._path}"
 
     async def _answer(self, request):
         body = await request.json()
         self.requests.append(body)
-        self.keys.add(request.headers["Authorization"].removeprefix("Bearer "))
+        self.keys.add(request.headers.get("Authorization", "").removeprefix("Bearer "))
+        self.headers, self.query = request.headers, dict(request.query)
         self.active += 1
         self.most_active = max(self.most_active, self.active)
         try:
@@ -78,13 +80,24 @@ class Server:
             return web.Response()
         if isinstance(answer, web.Response):
             return answer
-        if body.get("stream"):
-            return _streamed(answer)
-        return web.json_response(completion(answer) if isinstance(answer, str) else answer)
+        answer = completion(answer) if isinstance(answer, str) else answer
+        return events(*_chunks(answer), "[DONE]") if body.get("stream") else web.json_response(answer)
 
 
-def _streamed(text):
-    chunks = [{"choices": [{"delta": {"content": word}}]} for word in re.findall(r"\s*\S+", text)]
-    chunks += [{"choices": [{"delta": {}, "finish_reason": "stop"}]}, completion("") | {"choices": []}]
-    events = [f"data: {data}\n\n" for data in [*map(json.dumps, chunks), "[DONE]"]]
-    return web.Response(text="".join(events), content_type="text/event-stream")
+def events(*chunks):
+    lines = (chunk if isinstance(chunk, str) else json.dumps(chunk) for chunk in chunks)
+    return web.Response(text="".join(f"data: {line}\n\n" for line in lines), content_type="text/event-stream")
+
+
+def _chunks(answer):
+    """A whole completion as a server would stream it: word by word or part by part, reasoning first."""
+    if not answer.get("choices"):
+        return [answer]
+    (choice,) = answer["choices"]
+    deltas = []
+    for name, value in sorted(choice["message"].items(), key=lambda item: item[0] == "content"):
+        if name != "role" and value:
+            pieces = re.findall(r"\s*\S+", value) if isinstance(value, str) else [[part] for part in value]
+            deltas += [{"choices": [{"delta": {name: piece}}]} for piece in pieces]
+    ending = {name: value for name, value in choice.items() if name != "message"}
+    return [*deltas, {"choices": [{"delta": {}, **ending}]}, answer | {"choices": []}]
