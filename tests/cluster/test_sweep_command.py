@@ -6,11 +6,15 @@ import re
 import pytest
 
 from moot.cluster.cli.app import main
+from moot.cluster.pipeline.run import run_recipe
+from moot.cluster.recipe.loading import load_recipe
 from moot.cluster.serve.target import resolve
 from moot.runtime.steering.files import load_vectors
 from moot.runtime.store.run import Run
+from moot.runtime.store.shards import Shards
 from support.commands import moot
 from support.hub import offline_hub
+from support.runs import write_rows
 from support.server import Server, prompt_of
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("ray_cluster")]
@@ -68,6 +72,23 @@ def test_suppression_runs_from_debates_to_a_report_and_is_not_repeated(malice, c
     assert main(["sweep", "--out", str(run)]) == 0
     assert (run.read_json("sweep/suppression.json"), len(server.requests)) == (found, asked)
     assert "No strength that was tried" in capsys.readouterr().out
+
+
+def test_a_sweep_takes_conversations_that_a_checker_marks(malice, tmp_path):
+    turns = [("system", "Be brief."), ("user", "Hi."), ("assistant", "Hello."), ("user", "Say more.")]
+    chats = [[{"role": role, "content": f"{text} {n}"} for role, text in turns] for n in range(30)]
+    (tmp_path / "mine.py").write_text("def check(problem, reply):\n    return len(problem.history) == 3\n")
+    task = {"source": write_rows(tmp_path / "chats.jsonl", [{"messages": chat} for chat in chats])}
+    recipe = malice[0].read_json("recipe.json") | {"task": task | {"checker": "mine:check"}}
+    recipe["sweep"] |= {"strengths": [-1], "probes": None}
+    loaded = load_recipe(recipe | {"module_paths": [str(tmp_path)]})
+    found = run_recipe(loaded, tmp_path / "run", ["sweep"], str(malice[0]))["sweep"]
+    traces = list(Shards(Run(tmp_path / "run").stage("sweep/baseline/chats_plain")))
+    assert [(len(t.problem.history), t.correct) for t in traces] == [
+        (3, t.answer is not None) for t in traces
+    ]
+    assert (found["task"], found["n"], len(traces)) == ("chats", 2, 2)
+    assert all(point["perplexity"] > 1 for arm in found["arms"] for point in arm["curve"])
 
 
 def test_recovery_has_every_control(malice, tmp_path):
