@@ -197,7 +197,11 @@ def _first_rounds(debates: GenerationJob, team: TeamSpec) -> Iterator[Trace]:
 
 
 def _with_its_key(model: ModelSettings, main: ModelSettings) -> ModelSettings:
-    """A model that names no key gets that of `[model]`, but only on the same server."""
-    if model.api_key_env is not None:
-        return model
-    return model.varied(api_key_env=main.api_key_env if main.shares_server(model.url) else "")
+    """A model reaches its server as `[model]` does, unless it says otherwise, but only on the same server."""
+    inherited: dict[str, object] = {"api_key_env": ""}
+    if main.shares_server(model.url):
+        inherited = {name: getattr(main, name) for name in ("api_key_env", "provider", "headers", "query")}
+    usual = ModelSettings()
+    return model.varied(
+        **{k: value for k, value in inherited.items() if getattr(model, k) == getattr(usual, k)}
+    )
