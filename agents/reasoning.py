@@ -9,6 +9,8 @@ class Thought(NamedTuple):
 
     opens: str
     closes: str
+    answer_header: str = ""
+    """What comes between the thought and the answer."""
 
 
 class SplitText(NamedTuple):
@@ -19,18 +21,20 @@ class SplitText(NamedTuple):
 _THOUGHTS_ANYWHERE = (
     Thought("<think>", "</think>"),
     Thought("[THINK]", "[/THINK]"),  # Mistral
-    Thought("<|channel|>analysis<|message|>", "<|end|>"),  # gpt-oss
-    Thought("<|channel|>commentary<|message|>", "<|end|>"),
+    # gpt-oss
+    Thought("<|channel|>analysis<|message|>", "<|end|>", "<|start|>assistant<|channel|>final<|message|>"),
+    Thought("<|channel|>commentary<|message|>", "<|end|>", "<|start|>assistant<|channel|>final<|message|>"),
     Thought("<|channel>thought", "<channel|>"),  # Gemma 4
-    Thought("<|content_thinking|>", "<|end_message|>"),  # Inkling
-    Thought("<|START_THINKING|>", "<|END_THINKING|>"),  # Command
+    Thought("<|content_thinking|>", "<|end_message|>", "<|message_model|><|content_text|>"),  # Inkling
+    Thought("<|START_THINKING|>", "<|END_THINKING|>", "<|START_RESPONSE|>"),  # Command
     Thought("<seed:think>", "</seed:think>"),
     Thought("<mm:think>", "</mm:think>"),  # MiniMax
     Thought("◁think▷", "◁/think▷"),  # Kimi
+    Thought("<|plamo:begin_think:plamo|>", "<|plamo:end_think:plamo|>"),
 )
 # Ordinary text can hold these too, so they count only before the answer.
 _LEADING_THOUGHTS = (
-    Thought("to=self<|message|>", "<|eom|>"),  # Muse
+    Thought("to=self<|message|>", "<|eom|>", "<|start|>assistant to=user<|message|>"),  # Muse
     *(Thought(f"<{tag}>", f"</{tag}>") for tag in ("thinking", "thought", "reasoning")),
 )
 THOUGHTS = _THOUGHTS_ANYWHERE + _LEADING_THOUGHTS
@@ -45,6 +49,12 @@ _HEADERS = (
     "<|content_text|>",
     "<|START_RESPONSE|>",
 )
+# Prompts that end so leave the model to choose between a thought and the answer.
+_ANSWER_CHANNELS = {
+    "<|end|><|start|>assistant": "<|channel|>final<|message|>",
+    "<|eot|><|start|>assistant": " to=user<|message|>",
+    "<|message_model|>": "<|content_text|>",
+}
 # GLM boxes its result, and the other families end an answer with a token that does not end the reply.
 _WRAPPERS = ("<|begin_of_box|>", "<|end_of_box|>", "<|END_RESPONSE|>", "<|end_message|>", "<|return|>")
 _FENCE, _QUOTES = "```", "`'\""
@@ -95,6 +105,13 @@ def open_thought(prompt: str) -> Thought | None:
     """The thought that a chat template opened at the end of a prompt, for the model to continue."""
     end = prompt.rstrip()
     return next((thought for thought in THOUGHTS if end.endswith(thought.opens)), None)
+
+
+def skip_thought(prompt: str) -> str:
+    """What to add to a prompt so that the answer comes next, where its template leads into a thought."""
+    if thought := open_thought(prompt):
+        return f"\n{thought.closes}\n\n" if prompt.endswith("\n") else thought.closes + thought.answer_header
+    return next((header for end, header in _ANSWER_CHANNELS.items() if prompt.endswith(end)), "")
 
 
 class ReasoningSplitter:

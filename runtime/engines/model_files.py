@@ -28,6 +28,10 @@ _DESCRIPTION = ["*.json", "*.jinja", "*.txt", "*.model"]
 _WEIGHTS = "model*.safetensors"
 
 
+class HubUnreachable(InputError):
+    """The hub did not answer, so nothing is known about the model."""
+
+
 def local_model(name: str) -> str:
     """The folder on this machine that holds a hub model, a local model, or one at an fsspec URL."""
     if "://" in name:
@@ -74,7 +78,7 @@ def _from_hub(name: str, patterns: list[str]) -> str:
             f"The model '{name}' is gated: accept its licence on huggingface.co and set HF_TOKEN."
         ) from None
     except (HFValidationError, HfHubHTTPError, LocalEntryNotFoundError) as error:
-        raise InputError(
+        raise (HubUnreachable if isinstance(error, LocalEntryNotFoundError) else InputError)(
             f"The model '{name}' is not a model folder here, and the hub did not serve it "
             f"({type(error).__name__}): check the name, the network and HF_TOKEN."
         ) from None

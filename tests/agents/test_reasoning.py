@@ -87,7 +87,7 @@ def test_a_thought_that_the_prompt_opened_needs_no_marker_in_the_reply():
 def test_a_stream_gives_the_same_wherever_it_is_cut():
     rng = random.Random(0)
     pieces = [
-        *(marker for thought in THOUGHTS[:5] for marker in thought),
+        *(marker for thought in THOUGHTS[:5] for marker in thought[:2]),
         *"\n\n  `'.<[a",
         "```",
         "So",

@@ -1,7 +1,6 @@
 """The engine and its steering plugin on real vLLM, against the transformers engine."""
 
 import asyncio
-import json
 from dataclasses import replace
 from shutil import which
 
@@ -16,8 +15,9 @@ from moot.runtime.engines.probe import probe
 from moot.runtime.engines.transformers.engine import TransformersEngine
 from moot.runtime.engines.vllm.engine import VllmEngine
 from moot.runtime.engines.vllm.steering import SteeringPlan
+from support.json_replies import JUDGEMENT, JsonChecks
 from support.models import save_tiny_model
-from support.steering import SteeringChecks, greedy, steering
+from support.steering import SteeringChecks, greedy, steering, tokens_of, vector
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -69,10 +69,12 @@ async def test_a_stream_ends_before_its_stop_string(engine, path):
     assert "".join(pieces) == reply.text
 
 
-async def test_a_schema_shapes_the_reply(engine):
-    schema = {"type": "string", "enum": ["yes", "no"]}
-    reply = await engine.generate(Request([user("Well?")], json_schema=schema))
-    assert json.loads(reply.text) in ("yes", "no")
+class TestJson(JsonChecks):
+    async def test_steered_json_that_is_closed_early_equals_the_reference(self, engine, path):
+        request = greedy(steering(2), max_tokens=70, json_schema=JUDGEMENT, readout=[vector(2)])
+        found, wanted = [await tokens_of(each, request) for each in (engine, TransformersEngine.load(path))]
+        assert [token.id for token in found] == [token.id for token in wanted]
+        assert found[-1].readout == pytest.approx(wanted[-1].readout, abs=5e-3)
 
 
 async def test_cancelling_stops_the_work(engine):

@@ -6,7 +6,7 @@ import fsspec
 import pytest
 
 from moot.agents.errors import InputError
-from moot.runtime.engines.pretrained import check_model
+from moot.runtime.engines.model_check import check_model
 from moot.runtime.engines.transformers.engine import load_model
 from moot.runtime.steering.hooks import decoder_layers
 from support.families import FAMILIES, save_family

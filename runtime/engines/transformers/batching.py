@@ -6,7 +6,6 @@ Shapes: T tokens, H heads, D head size, L layers, V vocabulary.
 """
 
 from collections import deque
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,48 +15,25 @@ from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
 from ...steering.hooks import steered
-from ...steering.vectors import Values
-from ..interface import Request
+from .generation import Generation
+from .sampling import sample as sample
 
 ATTENTION = "moot_sequences"
 _STEP_TOKENS = 1024
 _KV_BYTES = 3 * 2**30
 _CACHE_BYTES = 2**29
 _CACHE_SEQUENCES = 256
-
-
-@dataclass(eq=False)
-class Generation:
-    request: Request
-    tokens: list[int]
-    limit: int
-    """The length at which generation is cut."""
-    computed: int = 0
-    """How many tokens have their keys and values in `kv_L2HTD`."""
-    kv_L2HTD: Tensor = field(default_factory=lambda: torch.empty(0))
-    states: dict[int, Values] = field(default_factory=dict)
-    """The output of the layers that the request watches, at the last computed token."""
-
-    def __post_init__(self) -> None:
-        self.prompt_tokens = len(self.tokens)
-        steering = self.request.steering
-        seed = self.request.preferred_seed if self.request.seed is None else self.request.seed
-        self.steered_from = steering.first_position(self.prompt_tokens) if steering else self.limit
-        self.random = np.random.default_rng(None if seed is None else seed % 2**64)
-        # What each position's keys and values depend on: its token, and any steering there.
-        self.marks = np.zeros(self.limit, np.int64)
-        self.marks[self.steered_from :] = int(steering.salt[:10], 16) << 22 if steering else 0
-        self.marks[: self.prompt_tokens] += self.tokens
-
-    def append(self, token: int) -> None:
-        self.marks[len(self.tokens)] += token
-        self.tokens.append(token)
-
-    def shared_with(self, other: "Generation") -> int:
-        """The length of the common prefix, short of the last token, which must run to give logits."""
-        length = min(len(self.tokens) - 1, len(other.tokens))
-        differing = np.flatnonzero(self.marks[:length] != other.marks[:length])
-        return int(differing[0]) if len(differing) else length
+_NOT_PLAIN = (
+    "attn_logit_softcapping",
+    "attention_chunk_size",
+    "kv_lora_rank",
+    "num_kv_shared_layers",
+    "global_head_dim",
+    "per_layer_config",
+    "conv_kernel",
+    "mamba_d_conv",
+    "alibi",
+)
 
 
 class _Span:
@@ -107,19 +83,24 @@ def _attention(
 AttentionInterface.register(ATTENTION, _attention)
 
 
-def unsupported(config: Any) -> str | None:
-    """What a model has that the attention above would get wrong, if anything."""
-    if getattr(config, "attn_logit_softcapping", None):
-        return "soft-capped attention"
-    if config.model_type == "gpt_oss":
-        return "attention sinks"
-    others = set(getattr(config, "layer_types", None) or ()) - {"full_attention", "sliding_attention"}
-    return f"{min(others)} layers" if others else None
+def unsupported(config: Any) -> bool:
+    """Whether a config has anything but plain attention in every layer."""
+    settings = config.to_dict()
+    layers = set(settings.get("layer_types") or ()) - {"full_attention", "sliding_attention"}
+    return bool(layers or any(map(settings.get, _NOT_PLAIN)))
+
+
+def rescaled_past(config: Any) -> int | None:
+    """The length past which a model, such as Phi, encodes every position of a whole batch differently."""
+    rope = getattr(config.get_text_config(), "rope_parameters", None) or {}
+    return rope["original_max_position_embeddings"] if rope.get("rope_type") == "longrope" else None
 
 
 def takes_attention(model: Any) -> bool:
-    """Whether a loaded model's attention can be replaced by one of Moot's."""
-    return model.is_backend_compatible() and not unsupported(model.config.get_text_config())
+    """Whether a loaded model's attention can be replaced by one of Moot's, as far as its settings tell."""
+    sinks = any(name.endswith("sinks") for name, _ in model.named_parameters())
+    special = sinks or unsupported(model.config.get_text_config()) or rescaled_past(model.config)
+    return model.is_backend_compatible() and not special
 
 
 class Batch:
@@ -166,8 +147,7 @@ class Batch:
         for span in spans:
             span.sequence.computed = span.end
         for span in ready:
-            for layer in span.sequence.request.watched:
-                span.sequence.states[layer] = states[layer][span.start + span.count - 1].float().cpu().numpy()
+            span.sequence.read_states(states, span.start + span.count - 1)
         return [(span.sequence, logits_V) for span, logits_V in zip(ready, logits_TV, strict=True)]
 
     def retire(self, sequence: Generation) -> None:
@@ -206,26 +186,3 @@ class Batch:
             pending += len(sequence.tokens) - reusable
             self.waiting.remove(sequence)
             self.running.append(sequence)
-
-
-def sample(sequence: Generation, logits_V: Tensor) -> int:
-    """Draw from the sequence's own random stream, so that its neighbours in the batch change nothing."""
-    request = sequence.request
-    if request.temperature < 1e-5:
-        return int(logits_V.argmax())
-    weights_V, order_V = (logits_V.float() / request.temperature).softmax(0), None
-    if request.top_p < 1:
-        weights_V, order_V = weights_V.sort(descending=True)
-        weights_V = weights_V[: int((weights_V.cumsum(0) < request.top_p).sum()) + 1]
-    cumulative_V = weights_V.cumsum(0, dtype=torch.float64)
-    index = int(torch.searchsorted(cumulative_V, cumulative_V[-1] * sequence.random.random()))
-    return index if order_V is None else int(order_V[index])
-
-
-def logprobs_of(sequence: Generation, logits_V: Tensor, token: int) -> dict[int, float]:
-    """The token's log probability and those of the likeliest, if the request wants them."""
-    if sequence.request.logprobs is None:
-        return {}
-    logprobs_V = logits_V.float().log_softmax(0)
-    tokens = [*logprobs_V.topk(sequence.request.logprobs).indices.tolist(), token]
-    return dict(zip(tokens, logprobs_V[tokens].tolist(), strict=True))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -16,6 +17,11 @@ class _PackedLinear(nn.Module):
         super().__init__()
         self.packed = pack_weight(linear.weight.detach(), batch_size)
         self.bias, self.out_features = linear.bias, linear.out_features
+
+    @cached_property
+    def weight(self) -> Tensor:
+        """For the few models that use a layer's weight without calling the layer."""
+        return self.packed.to_dense()
 
     def forward(self, inputs: Tensor) -> Tensor:
         if not inputs.numel():  # A step that only reads prompts asks for no logits.

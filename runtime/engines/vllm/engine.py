@@ -3,26 +3,28 @@
 # Where vLLM is not installed, pyright takes this folder for it.
 # pyright: reportMissingImports=false, reportAttributeAccessIssue=false
 
-import dataclasses
 import os
 import secrets
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
+from dataclasses import fields, replace
 from typing import Any, Self
 from uuid import uuid4
 
 import numpy as np
-from transformers import AutoTokenizer
 
-from ....agents.debate.chat import Reply
 from ....agents.errors import InputError, MootError, RequestError, suggest
 from ...config import ModelSettings
 from ...steering.vectors import Steering, Values
-from ..interface import OnText, OnToken, Request
+from ..embedded import EmbeddedEngine, continued
+from ..interface import Request
+from ..json_guide import JsonGuide
+from ..pretrained import load_tokenizer
 from ..probe import probe
-from ..tokens import Describer, prompt_ids
+from ..tokens import Drawn
 from .steering import KEY, SteeringPlan
 
+_MOST_ALLOWED_TOKENS = 1024  # The most that vLLM's runner for GPUs takes.
 # vLLM reads these when it is imported, so this module imports it only inside functions.
 _ENVIRONMENT = {
     "VLLM_NO_USAGE_STATS": "1",
@@ -40,6 +42,10 @@ def engine_arguments(path: str, model: ModelSettings, steerable: bool, cpu: bool
         "model": path,
         "dtype": "float32" if cpu and model.dtype == "auto" else model.dtype,
         "load_format": "safetensors",
+        # Mistral's folders also hold a config and a tokenizer in its own format, which training leaves stale.
+        "config_format": "hf",
+        "tokenizer_mode": "hf",
+        "language_model_only": True,
         "enable_prefix_caching": True,
         "tensor_parallel_size": model.tensor_parallel,
         "max_num_seqs": model.slots("vllm"),
@@ -65,10 +71,12 @@ def engine_arguments(path: str, model: ModelSettings, steerable: bool, cpu: bool
     return arguments
 
 
-class VllmEngine:
+class VllmEngine(EmbeddedEngine):
     def __init__(self, llm: Any, tokenizer: Any, steerable: bool) -> None:
-        self.llm, self.tokenizer, self.steerable = llm, tokenizer, steerable
-        self.config = llm.model_config.hf_config
+        model = llm.model_config
+        ends = model.try_get_generation_config().get("eos_token_id")
+        super().__init__(tokenizer, model.hf_config, model.max_model_len, ends)
+        self.llm, self.steerable = llm, steerable
 
     @classmethod
     async def start(cls, path: str, model: ModelSettings, steerable: bool) -> Self:
@@ -76,15 +84,18 @@ class VllmEngine:
         for name, value in _ENVIRONMENT.items():
             os.environ.setdefault(name, value)
         from vllm import AsyncEngineArgs
+        from vllm.config import StructuredOutputsConfig
         from vllm.platforms import current_platform
         from vllm.v1.engine.async_llm import AsyncLLM
 
-        known = {field.name for field in dataclasses.fields(AsyncEngineArgs)}
+        known = {field.name for field in fields(AsyncEngineArgs)}
         if unknown := min(model.vllm.keys() - known, default=None):
             raise InputError(f"vLLM has no argument '{unknown}'. {suggest(unknown, known)}")
         arguments = engine_arguments(path, model, steerable, current_platform.is_cpu())
+        # The same library as Moot's own guide, so that the two agree on every token.
+        arguments["structured_outputs_config"] = StructuredOutputsConfig(backend="guidance")
         try:
-            tokenizer = AutoTokenizer.from_pretrained(path)
+            tokenizer = load_tokenizer(path)
             config = AsyncEngineArgs(**arguments).create_engine_config()
         except (OSError, ValueError) as error:
             raise InputError(f"vLLM cannot load {model.name}: {' '.join(str(error).split()):.400}") from None
@@ -106,51 +117,67 @@ class VllmEngine:
             raise
         return engine
 
-    async def generate(
-        self, request: Request, on_text: OnText | None = None, on_token: OnToken | None = None
-    ) -> Reply:
-        from vllm.sampling_params import RequestOutputKind, StructuredOutputsParams
+    def _draw(
+        self, request: Request, guide: JsonGuide | None = None, live: bool = True
+    ) -> AsyncGenerator[Sequence[Drawn], None]:
+        return self._draw_json(request, guide) if guide else self._sample(request, live)
 
-        context, steering = self.llm.model_config.max_model_len, request.steering or Steering()
-        prompt, plan = prompt_ids(self.tokenizer, request, context), None
+    async def _draw_json(self, request: Request, guide: JsonGuide) -> AsyncGenerator[Sequence[Drawn], None]:
+        """vLLM follows the schema itself. It cannot close JSON early, so that is asked a token at a time."""
+        from vllm.sampling_params import StructuredOutputsParams
+
+        written: list[int] = []
+        while guide.room and not guide.done:
+            rest = continued(request, written)
+            if written or guide.closing:
+                allowed = np.flatnonzero(guide.allowed())[:_MOST_ALLOWED_TOKENS].tolist()
+                drawn = self._sample(replace(rest, max_tokens=1), allowed_token_ids=allowed)
+            else:
+                drawn = self._sample(rest, structured_outputs=StructuredOutputsParams(json=guide.schema))
+            async with aclosing(drawn), aclosing(each async for tokens in drawn for each in tokens) as tokens:
+                async for token in tokens:
+                    if not guide.accept(token.id):
+                        break
+                    written.append(token.id)
+                    yield [token]
+                    if token.is_end:
+                        return
+                    if guide.closing or guide.done:
+                        break
+
+    async def _sample(
+        self, request: Request, live: bool = True, **constraint: Any
+    ) -> AsyncGenerator[Sequence[Drawn], None]:
+        from vllm.sampling_params import RequestOutputKind
+
+        steering, plan, position = request.steering or Steering(), None, len(request.token_ids) - 1
         if steering.vectors or request.readout:
             if not self.steerable:
                 raise RequestError("This vLLM engine was started without steering.")
-            request.check_fit(self.config)
-            plan = SteeringPlan.of(steering, len(prompt), request.watched)
-        schema = request.json_schema
+            plan = SteeringPlan.of(steering, len(request.token_ids), request.watched)
         outputs = self._outputs(
-            prompt,
+            request.token_ids,
             plan,
-            max_tokens=min(request.max_tokens, context - len(prompt)),
+            max_tokens=request.max_tokens,
             temperature=request.temperature,
             top_p=request.top_p,
-            stop=list(request.stop),
+            top_k=request.top_k or 0,
+            presence_penalty=request.presence_penalty,
+            frequency_penalty=request.frequency_penalty,
             seed=request.seed,
             logprobs=request.logprobs,
-            structured_outputs=StructuredOutputsParams(json=schema) if schema else None,
-            skip_special_tokens=False,
-            spaces_between_special_tokens=False,
-            output_kind=RequestOutputKind.DELTA if on_text or on_token else RequestOutputKind.FINAL_ONLY,
+            detokenize=False,
+            output_kind=RequestOutputKind.DELTA if live else RequestOutputKind.FINAL_ONLY,
+            **constraint,
         )
-        text, tokens, finish = "", 0, None
-        describe, states = Describer(self.tokenizer, request), {}
+        states: dict[int, dict[int, Values]] = {}
         async with aclosing(outputs):
             async for output in outputs:
-                if on_token:
-                    states |= await self._take_states(plan)
-                    for position, (token, logprobs) in enumerate(_shown(output), len(prompt) + tokens):
-                        on_token(describe(token, logprobs, states.pop(position - 1, {})))
-                if on_text and output.text:
-                    on_text(output.text)
-                text, tokens, finish = (
-                    text + output.text,
-                    tokens + len(output.token_ids),
-                    output.finish_reason,
-                )
-        if finish not in ("stop", "length"):
-            raise MootError(f"vLLM ended a request early ({finish}).")
-        return Reply(text, finish, len(prompt), tokens)
+                if output.finish_reason not in (None, "stop", "length"):
+                    raise MootError(f"vLLM ended a request early ({output.finish_reason}).")
+                states |= await self._take_states(plan)
+                yield _tokens_of(output, states, position)
+                position += len(output.token_ids)
 
     async def _take_states(self, plan: SteeringPlan | None) -> dict[int, dict[int, Values]]:
         """By position and layer. vLLM's outputs have no place for them, so the worker is asked."""
@@ -186,15 +213,16 @@ class VllmEngine:
             raise RequestError(str(error)) from None
 
 
-def _shown(output: Any) -> list[tuple[int, dict[int, float]]]:
-    """An output's tokens with their log probabilities, less an end token."""
+def _tokens_of(output: Any, states: dict[int, dict[int, Values]], position: int) -> list[Drawn]:
+    """An output's tokens, each with the states that chose it. Those of the first are at `position`."""
     tables = output.logprobs or [{}] * len(output.token_ids)
     tokens = [
-        (token, {each: found.logprob for each, found in table.items()})
-        for token, table in zip(output.token_ids, tables, strict=True)
+        Drawn(token, {each: found.logprob for each, found in table.items()}, states.pop(at, {}))
+        for at, (token, table) in enumerate(zip(output.token_ids, tables, strict=True), position)
     ]
-    ended = output.finish_reason == "stop" and not isinstance(output.stop_reason, str)
-    return tokens[:-1] if ended else tokens
+    if tokens and output.finish_reason == "stop":
+        tokens[-1] = tokens[-1]._replace(is_end=True)
+    return tokens
 
 
 def _check_token_order(config: Any) -> None:
