@@ -85,7 +85,7 @@ _BEFORE_ANSWER = _Markers(*_BY_OPENER, *_HEADERS)
 _IN_THOUGHT = {thought: _Markers(thought.closes) for thought in THOUGHTS}
 _IN_ANSWER = _Markers(*(thought.opens for thought in _THOUGHTS_ANYWHERE), *_WRAPPERS, _FENCE, "`", "\n")
 _TAGS = _Markers(*_BY_OPENER, *_BY_CLOSER, _FENCE, "`", "\n").pattern
-_ANY_MARKER = _Markers(*_BY_OPENER, *_BY_CLOSER, *_HEADERS, *_WRAPPERS).pattern
+_TAG_START = re.compile(r"<[|/a-zA-Z]")
 _WORD = re.compile(r"\S")
 
 
@@ -96,7 +96,8 @@ def split_reasoning(reply: str) -> SplitText:
     """
     if channels := _BARE_CHANNELS.match(reply):
         return SplitText(channels[1].strip(), channels[2])
-    if not _ANY_MARKER.search(reply):
+    # Every marker holds one of these, which are far quicker to look for.
+    if not (_TAG_START.search(reply) or "K]" in reply or "k]" in reply or "◁" in reply):
         return SplitText("", reply)
     return ReasoningSplitter(_only_closed(reply)).feed(reply, last=True)
 

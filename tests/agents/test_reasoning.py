@@ -73,6 +73,12 @@ def test_reasoning_is_split_from_the_answer(reply, reasoning, text):
     assert split_reasoning(reply) == (reasoning, text)
 
 
+def test_every_listed_thought_is_found():
+    for opens, closes, header in THOUGHTS:
+        assert split_reasoning(f"{opens}61?{closes}{header}71") == ("61?", "71")
+        assert split_reasoning(f"{opens}61?") == ("61?", "")
+
+
 @pytest.mark.parametrize("reply", WHOLE)
 def test_an_answer_that_only_mentions_a_marker_stays_whole(reply):
     assert split_reasoning(reply) == streamed(reply, range(len(reply))) == ("", reply)
