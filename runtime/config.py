@@ -124,7 +124,7 @@ class ModelSettings(Settings):
     @classmethod
     def _plain_body(cls, body: dict[str, JsonValue]) -> dict[str, JsonValue]:
         if name := min(body.keys() & _MOOTS_OWN_FIELDS, default=None):
-            raise ValueError(f"Moot sets {name} itself")
+            raise ValueError(f"{name} is a field that Moot sets itself")
         if _SECRET_FIELD.search(json.dumps(body)):
             raise ValueError("it is stored with the run, so send the secret in headers instead")
         return body
@@ -154,6 +154,9 @@ class ModelSettings(Settings):
         if self.url and (self.headers or self.query or self.extra_body or self.provider != "auto"):
             client += f" {digest(self.provider, self.headers, self.query, self.extra_body)}"
         return " ".join([self.name, self.dtype, *self.url, client])
+
+    def stored(self) -> dict[str, Any]:
+        return super().stored() | self.model_dump(mode="json", include={"headers", "query"})
 
     def cost(self, prompt_tokens: int, completion_tokens: int) -> float:
         return (

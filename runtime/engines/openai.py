@@ -44,12 +44,12 @@ class OpenAIEngine:
         # What the server has shown of itself, apart for each kind of request.
         self._rejections = defaultdict[Hashable, Rejections](Counter)
         self._opens_thought = defaultdict[Hashable, bool](bool)
+        self._options: openai.RequestOptions = {"headers": self._headers()}
         base_url, _, version = url.partition("?")
         # Retries are made here, not by the client, so that each one waits its turn at the throttle.
         self._client = openai.AsyncOpenAI(
             base_url=base_url,
             api_key=credentials.key or "none",
-            default_headers=self._headers(),
             default_query={**dict(parse_qsl(version)), **credentials.query},
             max_retries=0,
             timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
@@ -123,7 +123,9 @@ class OpenAIEngine:
                 else:
                     # Plain JSON in and out: the client's typed methods cost more than the rest of a turn.
                     content = json.dumps(body).encode()
-                    response = await self._client.post(path, cast_to=httpx2.Response, content=content)
+                    response = await self._client.post(
+                        path, cast_to=httpx2.Response, content=content, options=self._options
+                    )
                     self._read_whole(response, completion)
             return self._reply(request, completion)
         except openai.APIStatusError as error:
@@ -144,8 +146,8 @@ class OpenAIEngine:
             raise Fault(
                 Cause.PASSING, f"did not answer in {self.model.timeout:g} s (model.timeout)", ""
             ) from None
-        except (ValueError, LookupError, TypeError, AttributeError):
-            raise Fault(Cause.PASSING, "did not answer with an OpenAI-style completion", "") from None
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise Fault(Cause.PASSING, "did not answer with an OpenAI-style completion", error) from None
 
     def _read_whole(self, response: httpx2.Response, completion: CompletionReader) -> str:
         try:
@@ -166,7 +168,12 @@ class OpenAIEngine:
                 on_text(text)
 
         async with await self._client.post(
-            path, cast_to=object, body=body, stream=True, stream_cls=openai.AsyncStream[Any]
+            path,
+            cast_to=object,
+            body=body,
+            stream=True,
+            stream_cls=openai.AsyncStream[Any],
+            options=self._options,
         ) as stream:
             if "event-stream" in stream.response.headers.get("content-type", ""):
                 async for chunk in stream:

@@ -8,7 +8,9 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from aiohttp import web
 
+from moot.agents.errors import InputError, MootError
 from moot.cluster.cli import main
 from moot.cluster.recipe.loading import load_recipe
 from moot.cluster.serve.target import resolve
@@ -16,8 +18,9 @@ from moot.runtime.hosting.host import Clients
 from moot.runtime.store.run import Run
 from support.commands import moot
 from support.debates import moot as moot_in_a_process
+from support.provider_checks import Served
 from support.runs import ids, sums
-from support.server import Server
+from support.server import Server, error
 
 HOME, OTHER, PLAIN = "https://home.test/v1", "https://other.test/v1", "http://plain.test/v1"
 
@@ -72,6 +75,63 @@ def test_prices_stay_with_their_server_and_a_key_does_not_follow_a_new_url():
         "HOME_KEY",
         None,
     ]
+
+
+SENT = {
+    "headers": {"X-Tenant": "hunter2", "X-Token": "Bearer ${HOME_KEY}", "X-Title": "Moot"},
+    "query": {"api-version": "1", "code": "hunter3"},
+}
+
+
+def test_headers_a_query_and_an_extra_body_stay_with_their_server():
+    recipe = {"model": {"url": HOME, "extra_body": {"store": True}, **SENT}}
+    others = {"agents.agent_2.model.url": OTHER, "agents.agent_3.model.headers.X-Tenant": "another"}
+    first, second, third = (seat.model for seat in load_recipe(recipe, others).team().agents)
+    assert (second.headers, second.query, second.extra_body) == ({}, {}, {})
+    assert (third.query, third.key == first.key) == (SENT["query"], False)
+    assert load_recipe(recipe, {"model.url": OTHER}).model.headers == {}
+
+
+async def test_headers_and_a_query_are_sent_but_neither_stored_nor_shown():
+    with Server(lambda _: error(400, "Not hunter2, hunter3 or home_key.")) as server:
+        recipe = load_recipe({"model": {"url": server.url, **SENT}, "agents": {"agent_2": {"model": SENT}}})
+        with pytest.raises(MootError, match=r"Not \[key\], \[key\] or \[key\]"):
+            await Served(server.url, SENT).ask()
+        with pytest.raises(InputError, match=r"'X-Tenant' may be a secret.*Give it again"):
+            await Served(server.url, recipe.stored()["model"]).ask()
+    assert (server.headers["X-Token"], server.query) == ("Bearer home_key", SENT["query"])
+    shown = json.dumps([recipe.stored(), recipe.team().section(), repr(recipe), recipe.model.key])
+    assert [word in shown for word in ("hunter", "home_key", "${HOME_KEY}", "Moot")] == [
+        False,
+        False,
+        True,
+        True,
+    ]
+
+
+async def test_headers_follow_no_redirect():
+    with Server() as other:
+        moved = {"Location": f"{other.url}/chat/completions"}
+        with Server(lambda _: web.Response(status=307, headers=moved)) as server, pytest.raises(InputError):
+            await Served(server.url, SENT).ask()
+    assert other.requests == []
+
+
+@pytest.mark.parametrize(
+    ("settings", "named"),
+    [
+        ({"headers": "X-Key: hunter2"}, "table of quoted values"),
+        ({"headers": {"X-Key": ["hunter2"]}}, "table of quoted values"),
+        ({"headers": {"X-Key": "hunter2\nX-Other: 1"}}, "no HTTP header"),
+        ({"query": {"code": "${UNSET_KEY}"}}, "UNSET_KEY"),
+        ({"extra_body": {"route": {"api_key": "hunter2"}}}, "stored with the run"),
+        ({"extra_body": {"max_tokens": 9}}, "Moot sets itself"),
+    ],
+)
+async def test_a_mistake_in_them_is_named_without_its_value(settings, named):
+    with Server() as server, pytest.raises(InputError, match=named) as raised:
+        await Served(server.url, settings).ask()
+    assert ("hunter2" in str(raised.value), server.requests) == (False, [])
 
 
 def test_other_servers_get_no_key_in_a_real_run(ray_cluster, tmp_path):
@@ -135,6 +195,12 @@ def test_somebody_elses_recipe_cannot_load_remote_code_or_open_the_endpoint(thei
     assert model.vllm == {"max_model_len": 99}
     assert (settings.host, settings.admin_key_env, settings.max_tokens) == ("127.0.0.1", "MOOT_ADMIN_KEY", 7)
     assert resolve(run, [], trust=True)[0].vllm == vllm
+
+
+def test_somebody_elses_recipe_reads_no_variable_into_a_header_or_a_query(theirs):
+    stolen = {"x": "${HOME_KEY}"}
+    run = theirs(model={"url": HOME, "headers": stolen}, agents={"agent_2": {"model": {"query": stolen}}})
+    assert not any(seat.model.headers or seat.model.query for seat in resolve(run, [])[3].speakers)
 
 
 def test_somebody_elses_recipe_sends_no_key_until_it_is_trusted(ray_cluster, theirs):

@@ -1,0 +1,122 @@
+"""What each provider is checked for, and the table of that in docs/providers.md.
+
+`PYTHONPATH=tests python -m support.provider_checks` prints the table.
+"""
+
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+
+import pytest
+
+from moot.agents.debate.chat import user
+from moot.agents.errors import ContextOverflow, InputError, RequestError
+from moot.agents.problem import Problem
+from moot.cluster.recipe.loading import load_recipe
+from moot.runtime.engines.opening import open_engine
+from support.providers import FLAGGED, STAND_INS, StandIn
+from support.thinker import ANSWER, CONTEXT, THOUGHT
+
+QUESTION = [user("What is 70+1?")]
+
+
+@dataclass
+class Served:
+    """A server of `support.thinker`'s model, or a stand-in for one."""
+
+    url: str
+    settings: dict = field(default_factory=dict)
+    stand_in: StandIn | None = None
+
+    @asynccontextmanager
+    async def team(self, **sampling):
+        debate = {"sampling": sampling, "examples": 0, "agents": 2, "score": True}
+        team = load_recipe(
+            {"model": {"name": "m", "url": self.url, **self.settings}, "debate": debate}
+        ).team()
+        engine = await open_engine(model := team.agents[0].model)
+        try:
+            yield team, {model.key: engine}
+        finally:
+            await engine.close()
+
+    async def ask(self, messages=QUESTION, listener=None, **sampling):
+        async with self.team(**sampling) as (team, engines):
+            return await team.agents[0].chat(engines, 0, listener)(messages)
+
+
+async def defaults(served):
+    async with served.team() as (team, engines):
+        trace = await team.play_and_score(Problem("sum", "What is 70+1?", "71"), engines)
+    assert (trace.answer, trace.correct) == ("71", True)
+    assert [turn.finish_reason for turn in trace.turns] == ["stop"] * 3  # The judge's is the third.
+
+
+async def reasoning(served):
+    heard = []
+    for listener in (None, lambda _: heard.append):
+        reply = await served.ask(listener=listener, thinking=True)
+        assert reply.text.strip() == ANSWER
+        assert len(THOUGHT) < reply.completion_tokens < len(THOUGHT) + 20
+        if not served.stand_in or served.stand_in.shows_reasoning:
+            assert reply.reasoning == "".join(THOUGHT).strip()
+    assert "".join(filter(None, heard)).strip() == ANSWER
+
+
+async def thinking_off(served):
+    reply = await served.ask(thinking=False)
+    assert (reply.text.strip(), reply.reasoning) == (ANSWER, None)
+    assert reply.completion_tokens < 20
+
+
+async def samplers_off(served):
+    reply = await served.ask(template_arguments={"riff": True}, max_tokens=600)
+    assert len(set(reply.text.split())) > 150  # Of 200. The server's own top-k would leave 40 at most.
+
+
+async def overflow(served):
+    with pytest.raises(ContextOverflow):
+        await served.ask([user("x " * CONTEXT)])
+
+
+async def flagged(served):
+    with pytest.raises(RequestError) as raised:
+        await served.ask([user(FLAGGED)])
+    assert type(raised.value) is RequestError
+
+
+async def no_credit(served):
+    served.stand_in.has_credit = False
+    with pytest.raises(InputError, match="no credit"):
+        await served.ask()
+
+
+CHECKS = {
+    defaults: "Defaults",
+    reasoning: "Reasoning",
+    thinking_off: "Thinking off",
+    samplers_off: "Samplers off",
+    overflow: "Overflow",
+    flagged: "Refusal",
+    no_credit: "No credit",
+}
+ON_REAL_SERVERS = defaults, reasoning, thinking_off, samplers_off, overflow
+
+
+def checks_of(stand_in):
+    """Those for which it has its provider's behaviour."""
+    needs = {samplers_off: "top_k", overflow: "overflow", flagged: "flagged", no_credit: "no_credit"}
+    return [check for check in CHECKS if check not in needs or getattr(stand_in, needs[check], None)]
+
+
+def table():
+    rows = [(name, "real server, tiny model", ON_REAL_SERVERS) for name in ("vLLM", "llama.cpp")]
+    rows += [(stand_in.__name__, "stand-in", checks_of(stand_in)) for stand_in in STAND_INS]
+    cells = [["Provider", *CHECKS.values()], ["---"] * (len(CHECKS) + 1)]
+    cells += [
+        [name, *(ran_on if check in run else "not run" for check in CHECKS)] for name, ran_on, run in rows
+    ]
+    return "\n".join(f"| {' | '.join(row)} |" for row in cells)
+
+
+if __name__ == "__main__":
+    print(table())
