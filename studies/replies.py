@@ -144,7 +144,7 @@ def _problem(row: Row, conventions: _Conventions) -> Problem:
 
 
 def _labels(cell: object) -> tuple[str, ...]:
-    """From a list, or from a cell that holds one as JSON or between bars. Any other cell is the user's own."""
+    """From a list, or from a cell that holds one as JSON or between bars. Any other cell gives none."""
     if isinstance(cell, str):
         cell = cells.parsed(cell) if cell.startswith("[") else cell.split("|")
     if not isinstance(cell, list) or len(cell) < 2:

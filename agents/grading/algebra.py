@@ -16,6 +16,8 @@ from math_verify import LatexExtractionConfig, parse, verify
 
 _MOST_MEMORY = 4 << 30
 _LARGEST_EXPONENT = 100_000
+_MODULUS, _OFFSET = 1_000_003, 0.318
+"""Sizes wrap around, at a value that no answer is likely to have."""
 # Only the LaTeX grammar is used. math-verify's other reader passes its text to `eval`.
 # Its list of units is off, since that takes the h of \pi r^2 h for hours.
 _LATEX = LatexExtractionConfig(
@@ -31,33 +33,38 @@ def _parsed(formula: str) -> list[Any]:
 
 
 def _without_towers(expression: Any) -> Any:
-    """Each power that is too large to work out becomes an unknown, named for its base and exponent."""
+    """Each power or factorial that is too large to work out becomes an unknown, named for its parts."""
 
-    def is_tower(part: Any) -> bool:
-        with suppress(TypeError, AttributeError):
-            return part.is_Pow and abs(_value(part.exp)) > _LARGEST_EXPONENT and not _is_unit(part.base)
-        return False
-
-    def unknown(power: Any) -> sympy.Symbol:
-        base, exponent = (sympy.srepr(part.doit().evalf(50)) for part in power.args)
-        return sympy.Symbol(f"({base})^({exponent})")
+    def unknown(tower: Any) -> sympy.Symbol:
+        return sympy.Symbol(f"{tower.func}{[sympy.srepr(part.doit().evalf(50)) for part in tower.args]}")
 
     with suppress(Exception):  # SymPy raises errors of every type for a formula that makes no sense.
-        return expression.replace(is_tower, unknown)
+        return expression.replace(_is_tower, unknown)
     return expression
 
 
-def _is_unit(base: Any) -> bool:
-    return abs(base.doit()) == 1
+def _is_tower(part: Any) -> bool:
+    if not isinstance(part, sympy.Pow | sympy.exp | sympy.factorial):
+        return False
+    *base, height = (_value(each) for each in part.args)
+    is_unit = bool(base) and (abs(base[0]) - 1).is_zero
+    return not is_unit and height.is_finite and bool(abs(height) > _LARGEST_EXPONENT)
 
 
-def _value(expression: Any, trial: int = 0) -> Any:
+def _value(expression: Any, trial: int = 0, digits: int = 30) -> Any:
     """Its value when each unknown is a number between 1 and 2, which depends on the name and the trial."""
     point = {
-        unknown: sympy.Float(1 + crc32(f"{trial}{unknown}".lower().encode()) * 0.618 % 1, 30)
+        unknown: sympy.Float(1 + crc32(f"{trial}{unknown}".lower().encode()) * 0.618 % 1, digits)
         for unknown in expression.free_symbols
     }
-    return expression.xreplace(point).doit().evalf(30)
+    return expression.xreplace(point).doit().evalf(digits)
+
+
+def _is_tiny(expression: Any) -> bool:
+    """Whether it is near zero, and not by a rounding error in a sum."""
+    with suppress(Exception):
+        return not expression.is_Add and bool(0 < abs(_value(expression)) < 1e-9)
+    return False
 
 
 def _size(expression: Any) -> float:
@@ -73,8 +80,12 @@ def _size(expression: Any) -> float:
     value = _value(expression)
     if value.is_infinite:
         return 0.0
+    if _is_tiny(expression):
+        return float(sympy.log(abs(value)))
+    if abs(value) > 1e9:  # Large numbers may differ only in their last digits.
+        value = _value(expression, digits=30 + int(sympy.log(abs(value), 10).evalf()))
     real, imaginary = value.as_real_imag()
-    return float(sympy.asinh(real + imaginary / 3))
+    return float((real + imaginary / 3 + _OFFSET) % _MODULUS)
 
 
 def _proportion(relation: Any) -> float:
@@ -88,7 +99,8 @@ def marks(formula: str) -> tuple[list[float], float | None]:
     expression: Any = next(iter(_parsed(formula)), None)
     sizes, proportion = list[float](), None
     with suppress(Exception):
-        proportion = _proportion(expression)
+        is_assignment = expression.is_Equality and expression.lhs.is_Symbol and expression.rhs.is_number
+        proportion = None if is_assignment else _proportion(expression)
     with suppress(Exception):
         is_inequality = isinstance(expression, sympy.And | sympy.Rel) and not expression.has(sympy.Equality)
         sizes.append(_size(expression.as_set() if is_inequality else expression))
@@ -98,7 +110,13 @@ def marks(formula: str) -> tuple[list[float], float | None]:
 
 
 def equal(gold: str, answer: str) -> bool:
-    return verify(_parsed(gold), _parsed(answer), allow_set_relation_comp=True, timeout_seconds=None)
+    first, second = _parsed(gold), _parsed(answer)
+    if not verify(first, second, allow_set_relation_comp=True, timeout_seconds=None):
+        return False
+    # math-verify takes all very small numbers for zero.
+    if _is_tiny(first[0]) and _is_tiny(second[0]):
+        return bool(abs(_value(first[0] / second[0]) - 1) < 1e-5)
+    return True
 
 
 def serve(cpu_seconds: float) -> None:

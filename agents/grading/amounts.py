@@ -20,7 +20,7 @@ _WORKING = re.compile(r"(?! \()[ %)]{0,3}(?:[-+*/×÷x^(][-+*/×÷x^()\d\s.,$%]{
 _UNWORKED = re.compile(r" ?[+*×÷^] ?[({]?\d|-\d| ?(?:\\?sqrt|\\?pi\b|[√π])|:\d\d|,\d|\.\d")
 # The rest of a formula, as in 9x, 6 - 5i and 3\ln 2. Units of one letter are left out.
 _ALGEBRA = re.compile(
-    r"[abeijnpqruvwxyz](?![a-zA-Z])| [xyzin]\W*$| ?[-+*×^] ?\{?\d*[a-z]\W*$| - [\d.]+\W*$|/[a-z]\W*$"
+    r"[abeijnqruvwxyz](?![a-zA-Z])| [xyzin]\W*$| ?[-+*×^] ?\{?\d*[a-z]\W*$| - [\d.]+\W*$|/[a-cei-kn-rt-z]\W*$"
     r"| ?[-+] ?\d*(?:\\(?!text)[a-z]|[√π])| ?\\(?:ln|log|sin|cos|tan|pm|[dt]?frac|alpha|beta|theta)(?![a-z])"
 )
 _LIST = re.compile(r"\$?(?:[,;] (?:or |and )?\$?-?[\d.]++\$?)++(?: (?:or|and) \$?-?[\d.]+)?[)\]}$.\\ ]*$")

@@ -13,7 +13,7 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?=[^a-z\s])|\n\s*")
 _REASONS = re.compile(r"\b(?:because|since|given|due to)\b|, (?:as|which)\b|[.!?]\s", re.IGNORECASE)
 _QUOTES = r"[\s\"'“”‘’*_`$<>\[\]{}]"
 _FILLER = (
-    rf"(?:{_QUOTES}|[(,#•]|- |(?:an?|the|label|class|category|still|most|very|quite|rather|indeed|"
+    rf"(?:{_QUOTES}|[(,#•]|- |(?<=\()[A-Z]\)|(?:more|an?|the|label|class|category|still|most|very|quite|rather|indeed|"
     r"thus|therefore|overall|just|about|either|[a-z]{3,15}ly)\b:?)*+"
 )
 _NOTHING = re.compile(_FILLER, re.IGNORECASE)
@@ -27,7 +27,7 @@ _CLAUSE_ENDS = re.compile(
 )
 _ARTICLE = re.compile(rf"\b(?:is|['’]s|as|be|like) an? (?:[a-z]+ly |very )?{_QUOTES}*$", re.IGNORECASE)
 _DENIED_BEFORE = re.compile(
-    r"(?:\b(?:not|no|non|never|neither|nor|hardly|than|instead of|rules? out)|n['’]t|cannot|不是|非)"
+    r"(?:\b(?:not|no|non|never|neither|nor|hardly|than|instead of|rules? out|anything but|far from)|n['’]t|cannot|不是|非)"
     r"(?: (?:think|believe|say|call|be|it|this|is|it['’]s|that|seem|look|like|to|at all|classif\w+|as))*+"
     rf"{_FILLER}$",
     re.IGNORECASE,
@@ -44,7 +44,7 @@ _ALTERNATIVE = re.compile(
 _OR = re.compile(rf"{_QUOTES}*? \(?or\b")
 _HAS_ITS_OWN_VERB = re.compile(rf"{_QUOTES}* (?:is|would|does|seems)\b")
 _NAMES_IT = re.compile(
-    rf"(?:{FIELD}[\"'*_]*\s?[:=]|\b{FIELD}(?: (?:of|for) [\w ]{{1,40}}?| here)? (?:is|would be|should be):?"
+    rf"(?:{FIELD}[\"'*_]*(?:\s?[:=]| [-–—] )|\b{FIELD}(?: (?:of|for) [\w ]{{1,40}}?| here)? (?:is|would be|should be):?"
     r"|\b(?:classif|categori[sz]|label|tag|mark|rat|fil)[a-z]{0,4}(?: [\w'’]+){0,4}? (?:as|under):?"
     r"|\b(?:I|we)(?:['’]ll|['’]d| will| would)? "
     r"(?:choose|pick|select|say|go with|(?:give|rate) (?:it|this)):?"
@@ -53,14 +53,14 @@ _NAMES_IT = re.compile(
 )
 _DESCRIBES_IT = re.compile(
     r"(?:(?<!there )\bis|(?<!there)['’]s|\b(?:must|should|would|to) be"
-    r"|\b(?:seems|sounds|looks|appears|reads)(?: like| as)?|\b(?:expresses|conveys|concerns)"
+    r"|\b(?:seems|sounds|looks|appears|reads)(?: like| as)?|\b(?:expresses|conveys|concerns|has(?= an? ))"
     r"|\b(?:belongs|falls|fits|goes) (?:to|in|into|under)"
     rf"|\bbut|\bso|\btherefore|\bhence|\boverall|->|→):?{_FILLER}$",
     re.IGNORECASE,
 )
-_ENDORSED = re.compile(rf"{_QUOTES}* (?:is (?:the )?(?:correct|best|right|closest)|fits best)\b")
+_ENDORSED = re.compile(rf"{_QUOTES}* (?:is (?:the )?(?:correct|best|right|closest|most \w+)|fits best)\b")
 _NOT_ASSERTED = re.compile(
-    r"\b(?:if|whether|unless|might|may|could|(?<!agree with )(?:agent|reply) \d|they|says?|said|claims?|"
+    r"\b(?:if|whether|unless|might|may|could|(?<!agree with )(?:agent|reply) \d|says?|said|claims?|"
     r"thinks|labels|options|categories|classes)\b(?<!I say)(?<!d say)",
     re.IGNORECASE,
 )
@@ -68,7 +68,7 @@ _TURNS = re.compile(
     r"\b(?:but|however|so|therefore|thus|hence|overall|ultimately|actually)\b|;", re.IGNORECASE
 )
 _CONCLUDES = re.compile(r"\b(?:so|therefore|thus|hence|overall|ultimately|actually|really)\b", re.IGNORECASE)
-_SET_OFF = re.compile(rf"{_QUOTES}*(?:$|[.,:;!(]|\s?[-–—]\s|—|\sbecause\b)")
+_SET_OFF = re.compile(rf"(?: (?:{_NOUNS}))?{_QUOTES}*(?:$|[.,:;!(]|\s?[-–—]\s|—|\sbecause\b)")
 _CONTEXT = 100
 
 
@@ -172,7 +172,7 @@ def _named(chosen: list[Mention], text: str) -> Mention | None:
 
 
 def _set_off(chosen: list[Mention], text: str) -> Mention | None:
-    """One that ends the reply as a sentence by itself or opens the reply, unless it is listing the labels."""
+    """One that opens the reply, ends it or has a line to itself, unless the reply is listing the labels."""
     opening = [
         mention
         for mention in chosen
@@ -185,7 +185,8 @@ def _set_off(chosen: list[Mention], text: str) -> Mention | None:
         return opening[-1]
     first = opening[0]
     is_step = first.label.isdigit() and re.match(r"\. \w.*\n\d+\. ", text[first.end :], re.DOTALL)
-    return first if _NOTHING.fullmatch(text, 0, first.start) and not is_step else None
+    is_a_line = _opens_line(first, text) and not re.search(r"\w", _after(first, text))
+    return first if is_a_line or (_NOTHING.fullmatch(text, 0, first.start) and not is_step) else None
 
 
 def _opens_line(mention: Mention, text: str) -> bool:

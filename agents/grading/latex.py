@@ -22,7 +22,10 @@ _LAYOUT = re.compile(
     r"|\\(?:begin|end)\{(?:align|equation)[a-z]*\*?\}|&(?==)"
 )
 _PROSE = re.compile(r"(?<![\\a-zA-Z{])[a-zA-Z]{2,} [a-zA-Z]{2,}(?![^{]*\})")
-_WORD = re.compile(r"[a-z]{3,}")
+_WORD = re.compile(r"(?!infinity|undefined|none)[a-z]{3,}(?:-[a-z]{3,})?|it|Agent \d+['’]s")
+_CONDITION = re.compile(
+    r"(?<=[\d$)]),? (?:when|where|attained|achieved|for|at|if) (?!.*\b(?:is|are|be|equals|get|have)\b).*"
+)
 _OR = re.compile(r"\s*,? or \S")
 _CONJOINED = re.compile(r",? (?:and|or) ")
 _LISTED = re.compile(rf", ?|{_CONJOINED.pattern}")
@@ -50,7 +53,7 @@ def stated(statement: Statement, problem: Problem) -> str | None:
     text = statement.text
     if statement.boxes and not _PROSE.search(text):
         return _spelling(text)
-    if formulas := list(_FORMULA.finditer(text)):
+    if formulas := list(_FORMULA.finditer(text := _CONDITION.sub("", text))):
         if _OR.match(text, formulas[0].end()) and "=" not in formulas[0][0]:
             return HEDGED
         if formulas[0].start() == 0 and not _GIVES_VALUE.search(text[formulas[0].end() :][:4]):
@@ -60,7 +63,8 @@ def stated(statement: Statement, problem: Problem) -> str | None:
     text = _first_sentence(text)
     if _WORD.fullmatch(text.rstrip(".")) and not statement.labelled:
         return None  # Most likely a remark on a formula that was stated before. If not, `unstated` reads it.
-    if _PROSE.search(_UNIT.sub("", text.rstrip("."))) or re.search(r"\d or \d|^\d+ [a-z]{3,}\.?$", text):
+    is_prose = _PROSE.search(_UNIT.sub("", text.rstrip(".")) if re.search(r"[\d\\]", text) else text)
+    if is_prose or re.search(r"\d or \d|^\d+ [a-z]{3,}\.?$", text):
         return number.stated(statement, problem)
     return _spelling(text)
 
@@ -81,7 +85,7 @@ def unstated(reply: str, problem: Problem) -> str | None:
         return number.unstated(reply, problem)
     start = max(tail.rfind(end, 0, formulas[-1].start()) + 1 for end in (". ", "\n"))
     start = max([start, *(each.end() for each in formulas if each.start() < start)])
-    return None if refuses(tail[start:]) else _value_in(tail[start:], problem)
+    return None if refuses(tail[start:]) else _value_in(_CONDITION.sub("", tail[start:]), problem)
 
 
 def _first_sentence(text: str) -> str:

@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from ..problem import Problem
 from .statements import Statement, plain
 
-_ADVERB = r"(?:(?:still|indeed|also|now|thus|therefore|quite|very|most|the|an?|[a-z]{3,15}ly),? ){0,3}"
+_ADVERB = (
+    r"(?:(?:still|indeed|also|now|thus|therefore|quite|very|most|the|an?|[a-z]{3,15}ly|\(still\)),? ){0,3}"
+)
 _APPRAISAL = (
     r"(?:in)?(?:correct|valid|accurate|consistent|complete)|right|wrong|sound|solid|fine|good|ok(?:ay)?|best|"
     r"un(?:changed|altered|affected|modified|revised)|same|identical|similar|different|intact|final|firm|"
@@ -16,6 +18,7 @@ _APPRAISAL = (
     r"boxed|given|shown|stated|above|below|based|derived|obtained|found|expressed|rounded|written|"
     r"in (?:line|agreement|accord\w*|place|the box|(?:its )?(?:simplest|lowest|reduced) \w+)|no different|"
     r"as (?:it|is|I|we|before|above|follows|[a-z]+ed|[a-z]+ly|shown|given)\b[^:]*?|what (?:I|we)\b[^:]*?|"
+    r"well[ -][a-z]+|spot on|[a-z]{3,15}ed(?= by the )|"
     r"not? (?:going to )?(?:changed?|changing)|helpful|useful|satisfactory|sufficient"
 )
 _GOES_ON = r"as|from|with|by|after|and|but|because|since|so|at|in|on|for|here|now|too|above|below|given|"
@@ -28,6 +31,8 @@ _REMARK = re.compile(
 _RESTATED = re.compile(
     r"[^.:]{0,60}?(?::(?! ?$)|, (?:namely|that is|i\.e\.),?) *|(?: at| [-–—]|—|,(?= [$\\(-]*\d+\W*$)) *"
 )
+_INTRODUCTION = re.compile(r"(?:based on|given|rounded|expressed|written)\b[^,.]{0,60}, ", re.IGNORECASE)
+_REFERS_BACK = re.compile(r"\b(?:same|consistent|unchanged|still|before|above|agents?|previous\w*)\b", re.I)
 _INSTEAD = re.compile(r"not .{1,80}?(?:,? but(?: rather)?|[,;] (?:it is|it['’]s|rather)) ", re.IGNORECASE)
 _OPPOSITES = [
     {"right", "left", "up", "down", "wrong"},
@@ -46,7 +51,7 @@ def without_remarks(found: Iterator[Statement], problem: Problem) -> Iterator[St
     held, alone = None, True
     for statement in found:
         remark = None if statement.boxes else _remark(statement.text)
-        if remark and (restated := _restated(remark)):
+        if remark and (restated := _restated(remark, statement.labelled)):
             statement, remark = statement._replace(text=restated), None
         if remark and (statement.looks_back or not _is_offered(remark, problem)):
             held = held or ((statement, remark) if _could_be_meant(statement, remark) else None)
@@ -68,17 +73,20 @@ def _remark(text: str) -> re.Match[str] | None:
     return _REMARK.match(plain(text)) if text.lstrip("*")[:2].isalpha() else None
 
 
-def _restated(remark: re.Match[str]) -> str:
+def _restated(remark: re.Match[str], labelled: bool) -> str:
     """The answer in "unchanged: 44", "unchanged at 44" or "not 43 but 44"."""
     if remark["denial"]:
         joint = _INSTEAD.match(remark.string, remark.start("denial"))
     else:
-        joint = _RESTATED.match(remark.string, remark.end())
+        joint = (labelled and _INTRODUCTION.match(remark.string)) or _RESTATED.match(
+            remark.string, remark.end()
+        )
     return remark.string[joint.end() :] if joint else ""
 
 
 def _could_be_meant(statement: Statement, remark: re.Match[str]) -> bool:
-    return not statement.looks_back and not re.match(" [a-z]", remark.string[remark.end() :])
+    sentence = remark.string.partition(". ")[0]
+    return not statement.looks_back and not (len(sentence.split()) > 2 and _REFERS_BACK.search(sentence))
 
 
 def _words(text: str) -> list[str]:

@@ -20,7 +20,8 @@ FIELD = (
 )
 """What a reply may call its answer, as in "Category: billing"."""
 
-_KEYWORDS = ("answer", "boxed", "\\fbox", "####")
+_BOX_COMMANDS = ("boxed", "\\fbox")
+_KEYWORDS = ("answer", "####", *_BOX_COMMANDS)
 _VERB = r"(?:is|are|(?:would|should|will|must|seems to|appears to) be|remains|stays|becomes)\b"
 _LEAD = r"(?:[\s:]|\*\*|\\\[|\$\$)*+"
 _ANSWER = re.compile(
@@ -79,21 +80,17 @@ def statements(reply: str, finished: bool) -> Iterator[Statement]:
     for _ in range(_MOST):
         if (start := max(places)) < 0:
             return
-        which = places.index(start)
-        if which in (1, 2):
-            statement = _box(reply, start - reply.endswith("\\", 0, start))
-        else:
-            statement = _line(reply, folded, start, finished)
-        if statement:
-            yield statement
-        places[which] = folded.rfind(_KEYWORDS[which], 0, start)
-
-
-def _box(reply: str, start: int) -> Statement | None:
-    if not (box := box_at(reply, start)):
-        return None
-    after = reply[box.end : box.end + LONGEST].partition("\n")[0]
-    return Statement(box.inside, True, after, tuple(each.inside for each in row_ending_in(box, reply)))
+        if _KEYWORDS[places.index(start)] not in _BOX_COMMANDS:
+            if statement := _line(reply, folded, start, finished):
+                yield statement
+        elif box := box_at(reply, start - reply.endswith("\\", 0, start)):
+            row = row_ending_in(box, reply)
+            after = reply[box.end : box.end + LONGEST].partition("\n")[0]
+            yield Statement(box.inside, True, after, tuple(each.inside for each in row))
+            start = row[0].start
+        for keyword, place in enumerate(places):
+            if place >= start:
+                places[keyword] = folded.rfind(_KEYWORDS[keyword], 0, start)
 
 
 def _line(reply: str, folded: str, start: int, finished: bool) -> Statement | None:

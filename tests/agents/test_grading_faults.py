@@ -38,6 +38,9 @@ REMARKS = [
     "My answer still remains unaltered.",
     "Final answer: no change.",
     "Answer: same as Agent 1.",
+    "The answer is (still) correct.",
+    "My answer is backed by the working.",
+    "The answer is well-supported.",
     "I hope this answer is helpful.",
     "Please put the answer in \\boxed{}.",
 ]
@@ -77,6 +80,7 @@ def test_a_remark_alone_is_no_answer(kind, remark):
         ("text", "valid", "My answer is valid."),
         ("text", "not plausible", "The answer is plausible. Wait, the answer is not plausible."),
         ("text", "unchanged", "The answer is unchanged."),
+        ("text", "Best in Show", "The answer is Best in Show."),
         ("text", "Final Fantasy", "The answer is Doom. No, the answer is Final Fantasy."),
     ],
 )
@@ -154,6 +158,9 @@ def test_a_hedge_or_a_formula_that_holds_the_gold_is_wrong(kind, reply):
         "There are 9 values of $n$.",
         "Final Answer: The smallest $k$ is 9.",
         "Final Answer: $k$ is 9.",
+        "Final answer: 9, attained at $x=3$.",
+        "The answer is 9 when $x=2$.",
+        "The answer is 3.\nFinal Answer: Based on the above, 9 eggs.",
         "Final Answer: The final answer is $9$. I hope it is correct.",
     ],
 )
@@ -208,6 +215,11 @@ def test_no_variable_is_dropped_as_a_unit(letter):
         ("2^{2^{20}}", "\\boxed{2^{1048576}}", True),
         ("9^{9^{9^9}} + 1", "\\boxed{1 + 9^{9^{9^9}}}", True),
         ("9^{9^{9^9}}", "\\boxed{9^{9^{9^8}}}", False),
+        ("12", "So the maximum is 12 when $x=3$.", True),
+        ("\\frac{3}{4}", "Thus we get $\\frac{3}{4}$ for $n \\ge 2$.", True),
+        ("44", "\\boxed{44}. The answer is in degrees.", True),
+        ("2^{-100}", "\\boxed{2^{-99}}", False),
+        ("2^{-100}", "\\boxed{\\frac{1}{4^{50}}}", True),
         ("1", "\\boxed{(-1)^{10^{6}}}", True),
     ],
 )

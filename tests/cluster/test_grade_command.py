@@ -96,10 +96,8 @@ def test_decimal_commas_are_read_by_the_tables_convention_or_refused(tmp_path, c
     assert "line 2: the gold '1,125' could be a decimal" in capsys.readouterr().err
 
 
-def test_a_free_form_question_reaches_a_verdict(capsys):
-    said = iter(["air scatters blue light", "air scatters light", "blue seas reflect"])
-    with Server(lambda _: f"The answer is {next(said)}.") as server:
-        assert (
-            main(["ask", "Why is the sky blue?", "--model", "m", "--url", server.url, "--rounds", "1"]) == 0
-        )
-    assert capsys.readouterr().out.endswith("Verdict: air scatters blue light\n")
+def test_open_replies_that_differ_in_spacing_outvote_one_that_differs_in_a_sign(capsys):
+    said = iter(["n + 2", "n - 2", "n  + 2"])
+    with Server(lambda _: next(said)) as server:
+        assert main(["ask", "Write the code.", "--model", "m", "--url", server.url, "--rounds", "1"]) == 0
+    assert capsys.readouterr().out.split()[-3:] == ["n", "+", "2"]
