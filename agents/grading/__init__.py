@@ -63,6 +63,8 @@ def is_correct(answer: str | None, problem: Problem) -> bool | None:
     """Whether an answer from `read_answer` is right. None if there is no gold answer, or a judge must say."""
     if problem.gold is None or problem.kind == "open":
         return None
+    if answer == problem.gold:
+        return True
     if answer is None or (gold := gold_answer(problem)) is None:
         return False
     reader = _reader(problem)

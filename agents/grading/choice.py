@@ -47,9 +47,8 @@ _CUES = (
 _CONCLUSION = re.compile(
     r"(?:\bis|['’]s|\bbe|corresponds to|matches):? (?:[Oo]ption |[Cc]hoice )?\(?([A-Z])\)?\)?\.?$"
 )
-_QUOTED_OPTION = re.compile(
-    r".*(?:\b(?:is|are|be|was|to|matches)|['’]s):? (?:[Oo]ption |[Cc]hoice )?\(?([A-Z])[).:][:,]? (.+?)\.?$"
-)
+_LETTER_THEN_TEXT = re.compile(r"([A-Z])[).:][:,]? (?=(.+))")
+_SAYS_IT_IS = re.compile(r"(?:\b(?:is|are|be|was|to|matches)|['’]s):? (?:[Oo]ption |[Cc]hoice )?\(?$")
 _NONE_FITS = re.compile(r"(?i)\bnone of the|\bnot answerable")
 _LISTED = re.compile(r"^[^\w\n]{0,3}[A-Z][.):]\** ", re.MULTILINE)
 
@@ -88,10 +87,12 @@ def _last_endorsement(text: str) -> re.Match[str] | None:
 
 def _with_its_text(text: str, problem: Problem) -> str | None:
     """The one letter of a last sentence that ends as "the only gas is (B) neon" does."""
-    found = _QUOTED_OPTION.match(text.rpartition("\n")[2])
-    if not found or len(_MENTION.findall(last_sentence(text))) > 1:
-        return None
-    return found[1] if _by_wording(found[2].strip("()"), problem) == found[1] else None
+    line = text.rpartition("\n")[2]
+    for found in _LETTER_THEN_TEXT.finditer(line):
+        is_said = _SAYS_IT_IS.search(line, max(0, found.start() - 20), found.start())
+        if is_said and _by_wording(found[2].strip("()."), problem) == found[1]:
+            return found[1] if len(_MENTION.findall(last_sentence(line))) <= 1 else None
+    return None
 
 
 def _on_its_own_line(reply: str) -> str | None:

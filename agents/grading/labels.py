@@ -13,8 +13,8 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?=[^a-z\s])|\n\s*")
 _REASONS = re.compile(r"\b(?:because|since|given|due to)\b|, (?:as|which)\b|[.!?]\s", re.IGNORECASE)
 _QUOTES = r"[\s\"'“”‘’*_`$<>\[\]{}]"
 _FILLER = (
-    rf"(?:{_QUOTES}|[(,#•]|- |(?<=\()[A-Z]\)|(?:more|an?|the|label|class|category|still|most|very|quite|rather|indeed|"
-    r"thus|therefore|overall|just|about|either|[a-z]{3,15}ly)\b:?)*+"
+    rf"(?:{_QUOTES}|[(,#•]|- |(?<=\()[A-Z]\)|(?:an?|the|label|class|category|still|more|most|very|quite|"
+    r"rather|indeed|thus|therefore|overall|just|about|either|[a-z]{3,15}ly)\b:?)*+"
 )
 _NOTHING = re.compile(_FILLER, re.IGNORECASE)
 _NOUNS = r"sentiment|tone|label|class|category|intent|topic|one|issue|problem|question|request|inquiry|query|"
@@ -22,12 +22,13 @@ _NOUNS += r"ticket|review|message|e?mail|comment|text|content|news|article|prior
 _CLAUSE_ENDS = re.compile(
     rf"{_QUOTES}*?(?:(?:/| out of )\d+|-related|\s(?:{_NOUNS})\b)?{_QUOTES}*?"
     r"(?:$|[^\w\s\"'“”‘’*`$%-]|\s[-–—]|\s(?:because|since|as|given|due|based|with|for|and|or|but|which|so|in|"
-    r"here|now|too|after|rather|instead|not|though|although|while|despite|is|fits|seems)\b)",
+    r"here|now|too|after|rather|instead|than|not|(?:al)?though|while|despite|is|fits|seems)\b)",
     re.IGNORECASE,
 )
 _ARTICLE = re.compile(rf"\b(?:is|['’]s|as|be|like) an? (?:[a-z]+ly |very )?{_QUOTES}*$", re.IGNORECASE)
 _DENIED_BEFORE = re.compile(
-    r"(?:\b(?:not|no|non|never|neither|nor|hardly|than|instead of|rules? out|anything but|far from)|n['’]t|cannot|不是|非)"
+    r"(?:\b(?:not|no|non|never|neither|nor|hardly|than|instead of|rules? out|anything but|far from)"
+    r"|n['’]t|cannot|不是|非)"
     r"(?: (?:think|believe|say|call|be|it|this|is|it['’]s|that|seem|look|like|to|at all|classif\w+|as))*+"
     rf"{_FILLER}$",
     re.IGNORECASE,
@@ -44,7 +45,8 @@ _ALTERNATIVE = re.compile(
 _OR = re.compile(rf"{_QUOTES}*? \(?or\b")
 _HAS_ITS_OWN_VERB = re.compile(rf"{_QUOTES}* (?:is|would|does|seems)\b")
 _NAMES_IT = re.compile(
-    rf"(?:{FIELD}[\"'*_]*(?:\s?[:=]| [-–—] )|\b{FIELD}(?: (?:of|for) [\w ]{{1,40}}?| here)? (?:is|would be|should be):?"
+    rf"(?:{FIELD}[\"'*_]*(?:\s?[:=]| [-–—] )"
+    rf"|\b{FIELD}(?: (?:of|for) [\w ]{{1,40}}?| here)? (?:is|would be|should be):?"
     r"|\b(?:classif|categori[sz]|label|tag|mark|rat|fil)[a-z]{0,4}(?: [\w'’]+){0,4}? (?:as|under):?"
     r"|\b(?:I|we)(?:['’]ll|['’]d| will| would)? "
     r"(?:choose|pick|select|say|go with|(?:give|rate) (?:it|this)):?"

@@ -14,7 +14,7 @@ _TOKEN = re.compile(
     rf"|(?P<number>(?:(?<![\w.])[-+\u2212])?\d+(?:[.,]\d+)*)|{_LETTER}+(?:['’]{_LETTER}+)?|.",
     re.DOTALL,
 )
-_GLUED_BEFORE = re.compile(rf"(?:{_LETTER}|[\d+#])[-_]?$|[$€£]$")
+_GLUED_BEFORE = re.compile(rf"(?:{_LETTER}|[\d+#])[-_]?\Z|[$€£]\Z")
 _GLUED_AFTER = re.compile(rf"(?!-related)[-_]?(?:{_LETTER}|\d)|[+#%]|-(?![-\w])")
 _DRESSING = " \t\r\n\"'“”‘’*`.!。"
 

@@ -70,7 +70,7 @@ def is_remark(text: str) -> bool:
 
 def _remark(text: str) -> re.Match[str] | None:
     # Nearly every answer is a number or a letter, which the long pattern need not see.
-    return _REMARK.match(plain(text)) if text.lstrip("*")[:2].isalpha() else None
+    return _REMARK.match(plain(text)) if text.lstrip("*(")[:2].isalpha() else None
 
 
 def _restated(remark: re.Match[str], labelled: bool) -> str:
@@ -94,9 +94,10 @@ def _words(text: str) -> list[str]:
 
 
 def _is_offered(remark: re.Match[str], problem: Problem) -> bool:
-    said = _words(remark.string[remark.start(remark.lastindex or 0) :])
-    names = map(_words, problem.labels or problem.options)
-    return any(name and name in (said[: len(name)], _words(remark.string)) for name in names)
+    whole, start = remark.string, remark.start(remark.lastindex or 0)
+    openings = whole[:2].casefold(), whole[start : start + 2].casefold()
+    names = (_words(name) for name in problem.labels or problem.options if name[:2].casefold() in openings)
+    return any(name in (_words(whole[start:])[: len(name)], _words(whole)) for name in names)
 
 
 def _reverses(remark: re.Match[str], earlier: str) -> bool:

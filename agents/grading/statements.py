@@ -39,7 +39,7 @@ _LOOKS_BACK = ("my ", "our ", "this ", "that ", "your ")
 _FENCED = re.compile(r"```(?:[\w+#-]*[ \t]*\r?\n)?(.*?)```", re.DOTALL)
 _WITHDRAWN = re.compile(r".{1,12}?,? (?:which |but that )?(?:is|was) (?:incorrect|wrong|not correct)\b")
 _MARKUP = re.compile(r"\\(?:text|math|mbox|operatorname|boxed)[a-z]{0,4}\s*\{([^{}]*)\}")
-_DECORATION = re.compile(r"\*\*|__|`|(?<=,)\\! ?|\\[()\[\]!]|\\left|\\right|\\displaystyle")
+_DECORATION = re.compile(r"\*\*|__|`|\\!(?<=,\\!) |\\[()\[\]!]|\\left|\\right|\\displaystyle")
 _POWER = re.compile(r"(?<=\w)\*\*(?=-?\d)|(?<=\w) \*\* (?=-?\d)")
 _REFUSAL = re.compile(
     r"\b(?:cannot|can not|can['’]t|unable to|impossible to|not possible to) (?:be |\w+ly )?"
@@ -67,7 +67,7 @@ class Statement(NamedTuple):
 def visible(reply: str) -> str:
     """A reply without its hidden reasoning, closed or not. Of a whole debate, only the consensus."""
     reply = split_reasoning(reply).text
-    if CONSENSUS not in reply and END not in reply:
+    if "|" not in reply or (CONSENSUS not in reply and END not in reply):
         return reply
     reply = reply.rstrip().removesuffix(END)
     return (END not in reply and verdict_text(reply)) or reply
@@ -113,7 +113,7 @@ def _line(reply: str, folded: str, start: int, finished: bool) -> Statement | No
         text = text.rpartition(". ")[0]
     if not text or (" " in text and _WITHDRAWN.match(text)):
         return None
-    looks_back = before.endswith(_LOOKS_BACK) or marker[0].rstrip().endswith(("remains", "stays"))
+    looks_back = before.endswith(_LOOKS_BACK) or "remains" in marker[0] or "stays" in marker[0]
     return Statement(text.partition("</")[0].rstrip(), labelled, looks_back=looks_back)
 
 
@@ -135,6 +135,8 @@ def plain(text: str) -> str:
         for _ in range(3):
             text = _MARKUP.sub(r"\1", text)
         text = re.sub(r"(?: |\\[ ;:]|\\q?quad)+", " ", text)
+    elif "*" not in text and "_" not in text and "`" not in text:
+        return text.strip()
     return _DECORATION.sub("", _POWER.sub("^", text) if "**" in text else text).strip()
 
 

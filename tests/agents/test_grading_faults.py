@@ -368,7 +368,16 @@ def asked_of_algebra(monkeypatch):
 
 @pytest.mark.parametrize(
     "form",
-    ["9^{{9^{{9^{{{}}}}}}}", "9^{{9^{{9^9}}}} + {}", "x = {}^{{9^{{9^9}}}}", "\\sqrt{{{}}} x", "{}x + y = 1"],
+    [
+        "9^{{9^{{9^{{{}}}}}}}",
+        "9^{{9^{{9^9}}}} + {}",
+        "x = {}^{{9^{{9^9}}}}",
+        "9^{{9^3}} + {}",
+        "e^{{e^{{e^{{{}}}}}}}",
+        "({}^9)!",
+        "\\sqrt{{{}}} x",
+        "{}x + y = 1",
+    ],
 )
 def test_a_vote_evaluates_each_formula_once_and_no_tower_runs_out_of_time(form, asked_of_algebra):
     assert len(tally([form.format(n) for n in range(10, 40)], MATH)) == 30
