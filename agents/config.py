@@ -22,7 +22,7 @@ OpenVerdict = Literal["judge", "synthesis", "central"]
 
 class Rules(Settings):
     protocol: MaybeFunction = "debate"
-    """`debate`, `in_turn`, `sides`, `adaptive`, `statements`, or your own `module:function`."""
+    """`debate`, `cascade`, `in_turn`, `sides`, `adaptive`, `statements`, or your own `module:function`."""
     rounds: int = Field(default=2, ge=1, le=100)
     """The most rounds, the first included."""
     peers: Literal["all", "ring", "star", "random", "none"] = "all"
@@ -64,7 +64,7 @@ class Rules(Settings):
 
     @property
     def agents_read_each_other(self) -> bool:
-        if self.protocol in ("debate", "statements"):
+        if self.protocol in ("debate", "cascade", "statements"):
             return self.rounds > 1
         return self.protocol != "adaptive"
 
@@ -188,7 +188,14 @@ class TaskSettings(Settings):
     @property
     def reads_as_format_1(self) -> bool:
         """A setting that format 1 lacked asks for today's reading."""
-        newer = self.system or self.template or self.labels or self.decimal_mark or self.source == GIVEN
+        newer = (
+            self.system
+            or self.template
+            or self.labels
+            or self.checker
+            or self.decimal_mark
+            or self.source == GIVEN
+        )
         return self.reading == "format_1" and not (newer or self.columns.keys() - get_args(ColumnRole)[:6])
 
     @property
@@ -204,13 +211,13 @@ class TaskSettings(Settings):
     @property
     def parts(self) -> list["TaskSettings"]:
         """The tasks that are mixed, or else this one."""
-        return [part for task in self.tasks for part in task.within(self, limit=False).parts] or [self]
+        return [part for task in self.tasks for part in task.within(self).parts] or [self]
 
-    def within(self, mixture: "TaskSettings", limit: bool = True) -> Self:
+    def within(self, mixture: "TaskSettings") -> Self:
         """As a part of a mixture, whose settings hold where the part has none of its own."""
-        shared = ("system", "template", "labels", *(["limit"] if limit else []))
+        shared = {key: getattr(mixture, key) for key in ("system", "template", "labels", "checker")}
         return self.varied(
-            **{key: value for key in shared if not getattr(self, key) and (value := getattr(mixture, key))}
+            **{key: value for key, value in shared.items() if value and not getattr(self, key)}
         )
 
     def section(self) -> Section:

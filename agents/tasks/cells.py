@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from string import ascii_uppercase
@@ -15,6 +16,7 @@ from ..problem import Kind, Problem
 from .columns import Row
 
 KINDS: dict[str, Kind] = {kind: kind for kind in get_args(Kind)}
+_LETTER = re.compile(r"(?:^|[,;] ?|(?<=\S) )\(?([A-Za-z]) ?\) ?")
 
 
 def require(row: Row, names: Iterable[str]) -> None:
@@ -34,16 +36,26 @@ def text(value: Any, column: str) -> str | None:
     return None if value is None or value != value else str(value)
 
 
+def prose(value: Any) -> str:
+    """A cell as a model reads it: a list as paragraphs, and anything else that is not text as JSON."""
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        return "\n\n".join(filter(None, map(str.strip, value)))
+    if isinstance(value, list | dict):
+        return json.dumps(json_safe(value), ensure_ascii=False)
+    return text(value, "context") or ""
+
+
 def json_safe(value: Any) -> Any:
     """A cell as JSON can hold it. A date becomes text, bytes become base64, and NaN becomes None."""
     if value is None or type(value) in (str, int, bool):
         return value
-    return from_json(to_json(value, inf_nan_mode="null", bytes_mode="base64", fallback=_from_numpy))
+    return from_json(to_json(value, inf_nan_mode="null", bytes_mode="base64", fallback=_other))
 
 
-def _from_numpy(value: Any) -> Any:
+def _other(value: Any) -> Any:
+    """An object's `repr` may hold its address, which would differ in the next command."""
     if not hasattr(value, "tolist"):
-        raise ValueError(f"JSON cannot hold a value of type {type(value).__name__}")
+        return f"<{type(value).__name__}>"
     return value.tolist()
 
 
@@ -73,7 +85,7 @@ def kind(value: Any) -> Kind | None:
 
 
 def options(value: Any) -> tuple[str, ...]:
-    """From a list, or from a cell that holds one in brackets, or between bars, or one to a line."""
+    """From a list, or a cell that holds one in brackets, between bars, one to a line or as `A) … B) …`."""
     if value is None:
         return ()
     if isinstance(value, str):
@@ -90,6 +102,9 @@ def options(value: Any) -> tuple[str, ...]:
 def _split(cell: str) -> Any:
     if not cell.startswith(("[", "{")):
         parts = cell.split("\n" if "\n" in cell else "|") if cell else []
+        _, *lettered = _LETTER.split(cell) if len(parts) == 1 else [""]
+        if len(lettered) > 2 and ascii_uppercase.startswith("".join(lettered[::2]).upper()):
+            return lettered[1::2]
         if len(parts) == 1:
             raise ValueError(f"'options' holds one value, {cell!r:.60}: write a JSON list, or a|b|c.")
         return parts
@@ -110,5 +125,7 @@ def _literal(cell: str) -> Any:
 def check_gold(problem: Problem) -> None:
     """A gold answer that cannot be read would mark every reply wrong."""
     if problem.gold is not None and gold_answer(problem) is None:
+        if problem.labels:
+            raise ValueError(f"the answer {problem.gold!r:.60} is not one of the labels.")
         wanted = {"choice": "one of the options, by letter or by text", "text": "text", "math": "a formula"}
         raise ValueError(f"the answer {problem.gold!r:.60} is not {wanted.get(problem.kind, 'a number')}.")

@@ -12,6 +12,9 @@ _NUMBER = re.compile(
     rf"(?P<sign>[-+\u2212]?)(?P<before>[$€£¥]\s?)?(?P<digits>\d(?:[\d.,{_SPACES}]{{0,60}}\d)?)"
     r"\s?(?P<after>[%$€£¥]|EUR|CHF)?"
 )
+_NEGATIVE = re.compile(r"\(([$€£¥]?(?:\d+|\d{1,3}(?:,\d{3})+(?=\.))(?:\.\d+)?)\)|(\d[\d.,]*)-")
+_MISSING = ("na", "n/a", "nan", "null", "-")
+_FULL_WIDTH = str.maketrans("０１２３４５６７８９．，－％", "0123456789.,-%")
 _WRITTEN: dict[DecimalMark, re.Pattern[str]] = {
     ".": re.compile(rf"(?:[1-9]\d{{0,2}}(?:[,{_SPACES}]\d{{3}})+|\d+)(?:\.\d+)?"),
     ",": re.compile(rf"(?:[1-9]\d{{0,2}}(?:[.{_SPACES}]\d{{3}})+|\d+)(?:,\d+)?"),
@@ -58,6 +61,17 @@ class NumberFormat:
         digits = re.sub(f"[{_SPACES}]", "", digits)
         digits = digits.rstrip("0").rstrip(".") if "." in digits else digits
         return f"{number['sign']}{digits}{'%' if number['after'] == '%' else ''}"
+
+
+def in_a_number_column(gold: str) -> str | None:
+    """Among numbers, `n/a` is no answer, and an accountant's `(5)` or `5-` is negative."""
+    if gold.isascii() and gold.isdigit():
+        return gold
+    if gold.lower() in _MISSING:
+        return None
+    gold = gold.translate(_FULL_WIDTH)
+    negative = _NEGATIVE.fullmatch(gold)
+    return f"-{negative[1] or negative[2]}" if negative else gold
 
 
 def _marks(number: re.Match[str]) -> list[DecimalMark]:

@@ -1,6 +1,5 @@
 """What one row says, before the rest of its file settles what it means."""
 
-import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,16 +8,14 @@ from typing import Any
 from ..config import TaskSettings
 from ..debate.chat import Message, system, user
 from ..problem import Checker, Kind, Problem
-from ..reasoning import split_reasoning
 from . import cells, options
 from .columns import Row, Table, folded
 from .conversations import TOOL_CALL, in_turns, is_conversation, read_messages
-from .kinds import NUMBER
+from .golds import find_gold
 from .layout import Layout
 from .templates import filled
 
 SUMMARISE = "Summarise this article in three or four sentences.\n\n"
-_FINAL = re.compile(r"(?:^|\s)#### *(\S+)\Z")
 
 
 @dataclass(slots=True)
@@ -63,9 +60,12 @@ def draft_of_row(row: Row, layout: Layout, task: TaskSettings, table: Table) -> 
     asked, choices = _value(row, layout.question), _value(row, layout.options)
     if isinstance(asked, dict) and {"stem", "choices"} <= asked.keys():  # ARC's own files
         asked, choices = asked["stem"], asked["choices"]
-    messages, question, reply = _conversation(row, layout, asked)
-    _find_gold(draft, row, table, reply, extra)
-    contexts = [_prose(row[name]) for name in layout.contexts]
+    messages, question, reply = _conversation(row, layout, asked, extra)
+    draft.gold, draft.gold_was_number, draft.gold_is_reply, boxed = find_gold(
+        row, layout, table, reply, extra
+    )
+    draft.kind = "math" if boxed else None
+    contexts = [cells.prose(row[name]) for name in layout.contexts]
     if layout.program and str(row[layout.program]).startswith("PROGRAM:="):
         # RealFP's context holds the facts that a model is meant to estimate.
         extra |= {name: cells.json_safe(row[name]) for name in layout.contexts}
@@ -73,15 +73,16 @@ def draft_of_row(row: Row, layout: Layout, task: TaskSettings, table: Table) -> 
     if layout.is_bbh:
         question, draft.options = options.inside(question, draft.gold)
     if contexts or layout.instruction or layout.title:
-        question = _joined(
-            _prose(_value(row, layout.instruction)), [_prose(_value(row, layout.title)), *contexts], question
-        )
+        question = _joined(row, layout, contexts, question)
     if layout.is_summary and question:
         question = SUMMARISE + question
-    if prompt := layout.system and _prose(row[layout.system]):
+    if prompt := layout.system and cells.prose(row[layout.system]):
         messages.insert(0, system(prompt))
     _converse(draft, messages, question, row, task)
-    _find_options(draft, row, choices)
+    if choices is not None or layout.option_columns or layout.scores or layout.wrong_answers:
+        _find_options(draft, row, choices)
+    if draft.kind and draft.options:
+        draft.kind = "choice"
     if layout.kind or layout.is_open:
         draft.kind = cells.kind(_value(row, layout.kind)) or ("open" if layout.is_open else draft.kind)
     return draft
@@ -95,50 +96,61 @@ def _cell(row: Row, name: str | None, role: str) -> str | None:
     return cells.text(row[name], role) if name else None
 
 
-def _prose(value: Any) -> str:
-    """A cell as a model reads it: a list as paragraphs, and anything else that is not text as JSON."""
-    if isinstance(value, list) and all(isinstance(item, str) for item in value):
-        return "\n\n".join(filter(None, map(str.strip, value)))
-    if isinstance(value, list | dict):
-        return json.dumps(cells.json_safe(value), ensure_ascii=False)
-    return cells.text(value, "context") or ""
-
-
-def _joined(instruction: str, contexts: list[str], question: str) -> str:
+def _joined(row: Row, layout: Layout, contexts: list[str], question: str) -> str:
     """The instruction, the story and the question, without a part that another already holds."""
+    instruction, title = cells.prose(_value(row, layout.instruction)), cells.prose(_value(row, layout.title))
+    if not (question or instruction or title):
+        return ""
     if not question:
         instruction, question = "", instruction
     elif instruction and instruction in question:
-        # Alpaca's `text` is a finished prompt, and has the answer in it too.
-        instruction, question = "", instruction if "### Response" in question else question
-    parts = [instruction, *(context for context in contexts if context not in question), question]
+        # Alpaca's `text` is a finished example, with the answer in it.
+        instruction, question = "", instruction if folded(layout.question or "") == "text" else question
+    parts = [instruction, *(context for context in (title, *contexts) if context not in question), question]
     return "\n\n".join(filter(None, parts))
 
 
-def _conversation(row: Row, layout: Layout, asked: Any) -> tuple[list[Message], str, str | None]:
+def _conversation(
+    row: Row, layout: Layout, asked: Any, extra: dict[str, Any]
+) -> tuple[list[Message], str, str | None]:
     """The messages before the question, the question, and the reply that a log has to it."""
-    logged = _value(row, layout.messages)
-    if isinstance(logged, str) and not isinstance(logged := cells.parsed(logged), list) and not asked:
-        asked, logged = row[layout.messages or ""], None  # A transcript in plain text.
-    messages = read_messages(logged) if isinstance(logged, list) or (logged and not asked) else []
     if isinstance(asked, str) and asked.startswith("[") and is_conversation(spelt := cells.parsed(asked)):
         asked = spelt
     if is_conversation(asked):
         messages, question = read_messages(asked), ""
     else:
-        question = _prose(asked) if isinstance(asked, list) else cells.text(asked, "question") or ""
-    if not messages:
-        return [], question, None
-    messages = in_turns(messages)
-    said = [message["content"] for message in messages if message["role"] == "user"]
-    is_history = folded(layout.messages or "") == "history"
-    if (question or layout.instruction) and (is_history or not any(question in text for text in said)):
-        return messages, question, None
-    if not said:
-        raise ValueError("the conversation has no message from a user.")
+        messages = []
+        question = cells.prose(asked) if isinstance(asked, list) else cells.text(asked, "question") or ""
+    if layout.messages and not (messages or layout.question or layout.instruction):
+        logged = row[layout.messages]
+        if isinstance(logged, str) and not re.match(
+            r"\s*\[\s*[\[{\]]", logged
+        ):  # A transcript in plain text.
+            question = logged.strip()
+        elif logged is not None:
+            messages = read_messages(logged)
+    elif not messages:
+        messages = _beside_a_question(row, layout.messages, extra)
+    earlier = _beside_a_question(row, layout.history, extra)
+    said = (message["content"] for message in messages if message["role"] == "user")
+    # Beside a question, a conversation either holds it or leads up to it.
+    if not messages or (question and not any(question in text for text in said)):
+        return earlier + messages, question, None
+    messages = in_turns(earlier + messages)
     reply = messages.pop()["content"] if messages[-1]["role"] == "assistant" else None
-    question = messages.pop()["content"]
-    return messages, question, None if not reply or TOOL_CALL in reply else reply
+    if not messages or messages[-1]["role"] != "user":
+        raise ValueError("the conversation has no message from a user.")
+    return messages[:-1], messages[-1]["content"], None if not reply or TOOL_CALL in reply else reply
+
+
+def _beside_a_question(row: Row, name: str | None, extra: dict[str, Any]) -> list[Message]:
+    """A column of this name may also be about something else, such as a count of messages."""
+    if not name or not (value := cells.parsed(row[name])):
+        return []
+    if is_conversation(value) or (isinstance(value, list) and isinstance(value[0], list)):
+        return read_messages(value)
+    extra[name] = cells.json_safe(row[name])
+    return []
 
 
 def _converse(draft: Draft, messages: list[Message], question: str, row: Row, task: TaskSettings) -> None:
@@ -168,71 +180,7 @@ def _placed(name: str, question: str, row: Row, layout: Layout) -> str:
             f"task.template would show agents the gold answer, {{{name}}}. If it is not that, name the "
             'gold answer\'s column in task.columns, or set answer = "" there.'
         )
-    return _prose(row[key])
-
-
-def _find_gold(draft: Draft, row: Row, table: Table, reply: str | None, extra: dict[str, Any]) -> None:
-    layout = draft.layout
-    value = _value(row, layout.gold)
-    if type(value) is int and (names := table.class_names.get(layout.gold or "")):
-        value = names[value] if 0 <= value < len(names) else None  # The hub gives an unlabelled row -1.
-    elif isinstance(value, list | dict):
-        value = _one_answer(value, folded(layout.gold or ""))
-    elif not layout.gold and isinstance(
-        model := cells.parsed(_value(row, layout.reward_model)), dict
-    ):  # verl
-        if not isinstance(value := _one_answer(model.get("ground_truth"), "answers"), list | dict):
-            del extra[layout.reward_model or ""]
-        else:
-            value = None
-    draft.gold_was_number, gold = isinstance(value, int | float), cells.text(value, "answer")
-    draft.gold_is_reply = layout.gold_is_reply
-    if worked := layout.solution and _prose(row[layout.solution]):
-        if boxed := _boxed(worked):
-            draft.kind = "math"
-        if not (layout.gold or gold) and (gold := boxed or _short(worked)):
-            del extra[layout.solution or ""]
-    if reply and gold:
-        extra.setdefault("reply", reply)
-    elif reply:
-        gold, draft.gold_is_reply = split_reasoning(reply).text.strip() or None, True
-    if gold and draft.gold_is_reply and (boxed := _boxed(gold)):
-        gold, draft.kind = boxed, "math"
-    draft.gold = final_answer(gold)
-
-
-def final_answer(gold: str | None) -> str | None:
-    """GSM8K's gold is a worked solution, which ends in its answer."""
-    return final[1] if gold and "####" in gold and (final := _FINAL.search(gold)) else gold
-
-
-def _short(solution: str) -> str | None:
-    gold = final_answer(solution)
-    return gold if gold != solution or NUMBER.fullmatch(solution) else None
-
-
-def _boxed(solution: str) -> str | None:
-    """What is in the last `\\boxed{}`."""
-    _, found, rest = solution.rpartition("\\boxed")
-    if not (found and (rest := rest.lstrip()).startswith("{")):
-        return None
-    depth = 0
-    for brace in re.finditer(r"(?<!\\)[{}]", rest):
-        depth += 1 if brace[0] == "{" else -1
-        if not depth:
-            return rest[1 : brace.start()].strip() or None
-    return None
-
-
-def _one_answer(value: Any, column: str) -> Any:
-    """OlympiadBench lists the parts of one answer. SQuAD and TriviaQA list its spellings."""
-    if isinstance(value, dict) and (inner := value.keys() & {"text", "value", "target"}):
-        value, column = value[min(inner)], "answers"
-    if not isinstance(value, list) or any(isinstance(item, list | dict) for item in value):
-        return value
-    if column == "final_answer":
-        return ", ".join(cells.text(item, "answer") or "" for item in value)
-    return next(iter(value), None) if len(value) < 2 or column == "answers" else value
+    return cells.prose(row[key])
 
 
 def _find_options(draft: Draft, row: Row, choices: Any) -> None:

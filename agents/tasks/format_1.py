@@ -12,9 +12,10 @@ from ..problem import Kind, Problem
 from . import cells, options
 from .arithmetic import is_sum
 from .columns import Columns, Row, Table, folded
-from .drafts import SUMMARISE, final_answer
+from .drafts import SUMMARISE
+from .golds import final_answer
 from .ids import Ids
-from .kinds import LATEX, LETTERED, NUMBER
+from .kinds import LETTERED, check_not_a_list, is_letter, is_prose
 
 _NAMES = {
     "question": ("question", "problem", "input", "prompt", "article"),
@@ -23,11 +24,18 @@ _NAMES = {
     "options": ("options", "choices"),
     "category": ("category", "subject"),
 }
+_NUMBER = re.compile(
+    r"[-+\u2212]?[$€£¥]? ?[-\u2212]?(?:(?:0|[1-9]\d{0,2}(?:,\d{3})+|[1-9]\d*)(?:\.\d*)?|\.\d+)"
+    r"(?:[eE][-+]?\d{1,3})? ?[%€]?|-?\d+/[1-9]\d*"
+)
+_LATEX = re.compile(r"\\[a-zA-Z]{2,}|\w\^[\w{(-]|\bsqrt\(|[√π]")
 _ASKS_NUMBER = re.compile(r"\bhow (?:many|much|old|far)\b|\b(?:calculate|compute)\b", re.IGNORECASE)
 
 
 def columns(task: TaskSettings) -> Columns:
-    own = [folded(task.columns.get("question", "question")), *_NAMES["question"][1:]]
+    mapped = set(map(folded, task.columns.values()))
+    others = (name for name in _NAMES["question"][1:] if name not in mapped)
+    own = [folded(task.columns.get("question", "question")), *others]
     return Columns(own, own, task.header, keeps_names=True, format_1=True)
 
 
@@ -85,19 +93,13 @@ def _published(row: Row) -> Row:
 
 
 def _kind(question: str, gold: str | None) -> Kind:
-    lettered = LETTERED.search(question[-5000:])
     if gold is None:
-        return (
-            "choice"
-            if lettered
-            else "number"
-            if is_sum(question) or _ASKS_NUMBER.search(question)
-            else "text"
-        )
-    if NUMBER.fullmatch(gold):
+        if LETTERED.search(question[-5000:]):
+            return "choice"
+        return "number" if is_sum(question) or _ASKS_NUMBER.search(question) else "text"
+    if _NUMBER.fullmatch(gold):
         return "number"
-    if re.fullmatch(r"\([A-Z]\)", gold) or (lettered and re.fullmatch("[A-Z]", gold)):
+    if is_letter(question, gold):
         return "choice"
-    if LATEX.search(gold):
-        return "math"
-    return "open" if len(gold.split()) > 30 and re.search(r"\w[.!?,](\s|$)", gold) else "text"
+    check_not_a_list(gold)
+    return "math" if _LATEX.search(gold) else "open" if is_prose(gold) else "text"

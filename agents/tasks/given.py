@@ -1,6 +1,6 @@
 """Problems that are given from Python: a list of rows, a DataFrame or a `datasets.Dataset`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from os import PathLike, fspath
 from typing import Any, Self
 
@@ -34,4 +34,4 @@ def as_source(value: Any) -> Any:
 
 
 def is_dataset(value: Any) -> bool:
-    return not isinstance(value, Mapping) and hasattr(value, "with_format")
+    return hasattr(value, "with_format")

@@ -23,7 +23,7 @@ _Records = Iterable[tuple[str, Sequence[Any]]]
 
 def delimited_rows(lines: Iterator[str], table: Table) -> Rows:
     columns, top = table.columns, list(islice(lines, _MOST_TITLE_LINES))
-    skipped, table.delimiter = (0, _delimiter(top, columns)) if columns.header else _header_line(top, columns)
+    skipped, table.delimiter = (0, _delimiter(top, table)) if columns.header else _header_line(top, columns)
     records = _records(chain(top[skipped:], lines), skipped, table.delimiter)
     fix = f"Put double quotes around a cell that holds {table.delimiter!r}."
     return _under_header(records, columns, fix)
@@ -40,8 +40,9 @@ def _records(lines: Iterable[str], skipped: int, delimiter: str) -> _Records:
         raise InputError(f"{place}: a quoted cell is broken ({error}).") from None
 
 
-def _delimiter(lines: Sequence[str], columns: Columns) -> str:
+def _delimiter(lines: Sequence[str], table: Table) -> str:
     """The one that gives most lines as many cells as the header that the user gave."""
+    columns = table.columns
 
     def fitting(mark: str) -> int:
         rows = csv.reader(lines, delimiter=mark, skipinitialspace=True)
@@ -49,19 +50,21 @@ def _delimiter(lines: Sequence[str], columns: Columns) -> str:
 
     if columns.format_1:
         return ","
-    # A comma loses a tie, because text and numbers are full of them.
-    best = max("\t;,|", key=fitting)
-    return best if fitting(best) else "\t" if any("\t" in line for line in lines) else ","
+    if table.name.lower().endswith((".tsv", ".tsv.gz")) and any("\t" in line for line in lines):
+        return "\t"
+    # Text and numbers are full of commas, and bars part a cell's options.
+    return max("\t;,|", key=fitting) if any(map(fitting, _DELIMITERS)) else ","
 
 
 def _header_line(lines: Sequence[str], columns: Columns) -> tuple[int, str]:
     """The index of the header's line, and its delimiter."""
     candidates = []
     for index, line in enumerate(lines):
-        splits = {mark: [cell.strip().strip('"') for cell in line.split(mark)] for mark in _DELIMITERS}
+        splits = {mark: _split(line, mark, columns) for mark in _DELIMITERS}
         if marks := [mark for mark, cells in splits.items() if any(map(columns.leads, cells))]:
             mark = max(marks, key=lambda mark: len(splits[mark]))
-            candidates.append((_likeness(splits[mark], columns), index, mark))
+            below = (_split(each, mark, columns) for each in lines[index + 1 :])
+            candidates.append((_likeness(splits[mark], below, columns), index, mark))
         # After an open quote, the next lines may be inside a cell.
         if candidates and (columns.format_1 or line.count('"') % 2):
             break
@@ -70,10 +73,18 @@ def _header_line(lines: Sequence[str], columns: Columns) -> tuple[int, str]:
     return max(candidates, key=lambda candidate: candidate[0])[1:]
 
 
-def _likeness(cells: Sequence[str], columns: Columns) -> tuple[int, float]:
+def _split(line: str, mark: str, columns: Columns) -> list[str]:
+    if not columns.format_1:
+        line = re.sub(r'"[^"]*(?:"|$)', lambda quoted: "…" if mark in quoted[0] else quoted[0], line)
+    return [cell.strip().strip('"') for cell in line.split(mark)]
+
+
+def _likeness(cells: Sequence[str], below: Iterable[Sequence[str]], columns: Columns) -> tuple[int, bool]:
     """How like a header a line is. A title such as `Problem, set 3` may hold a column's name too."""
-    known = {name for name in map(folded, cells) if name in columns.known and len(name) > 1}
-    return len(known), len(known) / max(1, sum(map(bool, cells)))
+    row = next(filter(any, below), cells)
+    covers = len(row) == len(cells) and all(name for name, cell in zip(cells, row, strict=True) if cell)
+    known = {name for name in map(folded, cells) if name in columns.known}
+    return len(known), covers
 
 
 def _no_header(place: str, start: str, columns: Columns) -> InputError:
@@ -93,15 +104,14 @@ def _under_header(records: _Records, columns: Columns, fix: str) -> Rows:
         raise InputError(f"{place}: the column '{twice}' appears twice.")
     width = len(header)
     blank = {name: "" for name in header if name and (width <= _MOST_PADDED or folded(name) in columns.known)}
-    first, *_ = [index for index, name in enumerate(header) if name] or [0]
+    last = max((index for index, name in enumerate(header) if name), default=0)
     for place, cells in records:
         if len(cells) > width and _filled(cells[width:]):
             raise InputError(f"{place}: {len(cells)} cells under {width} columns. {fix}")
         if not _filled(cells):
             continue
         # Files that were joined together have a header each.
-        start = cells[first] if first < len(cells) else None
-        if not columns.format_1 and _repeats(start, plain[first]) and all(map(_repeats, cells, plain)):
+        if not columns.format_1 and len(cells) > last and all(map(_repeats, cells, plain)):
             continue
         row = dict(zip(header, cells, strict=False))
         row.pop("", None)
@@ -109,11 +119,11 @@ def _under_header(records: _Records, columns: Columns, fix: str) -> Rows:
 
 
 def _filled(cells: Iterable[Any]) -> bool:
-    return any(not isinstance(cell, str) or cell.strip() for cell in cells)
+    return any(map(str.strip, map(str, cells)))
 
 
 def _repeats(cell: Any, name: str) -> bool:
-    return isinstance(cell, str) and len(cell) < len(name) + 9 and folded(cell.strip('\ufeff"')) == name
+    return isinstance(cell, str) and folded(cell[: len(name) + 20].strip('\ufeff"')) == name
 
 
 def workbook_rows(file: IO[bytes], table: Table) -> Rows:
@@ -126,7 +136,11 @@ def workbook_rows(file: IO[bytes], table: Table) -> Rows:
         headers = [index for index, cells in enumerate(texts) if any(map(columns.leads, cells))]
         if columns.header or headers:
             found = True
-            skipped = 0 if columns.header else max(headers, key=lambda i: _likeness(texts[i], columns))
+            skipped = (
+                0
+                if columns.header
+                else max(headers, key=lambda i: _likeness(texts[i], texts[i + 1 :], columns))
+            )
             numbered = enumerate(chain(top[skipped:], grid), skipped + 1)
             records = ((f"row {number} of {sheet}", cells) for number, cells in numbered)
             yield from _under_header(records, columns, "Name every column in task.header.")

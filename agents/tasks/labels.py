@@ -2,8 +2,9 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Self
+from unicodedata import normalize
 
 from ..errors import InputError, suggest
 from .drafts import Draft
@@ -15,10 +16,10 @@ MOST_LABELS = 1000
 
 def is_classification(sample: Sequence[Draft]) -> bool:
     """Whether a file's golds are classes. A `label` may also be a score, or the answer to a sum."""
-    layout, golds = sample[0].layout, [draft.gold for draft in sample if draft.gold is not None]
+    layout, golds = labelled(sample).layout, [draft.gold for draft in sample if draft.gold is not None]
     if any(draft.options or draft.kind not in (None, "text") for draft in sample):
         return False
-    usual = ColumnKinds.of(("", gold) for gold in golds).usual if golds else None
+    usual = ColumnKinds.of(("", gold) for gold in golds).of_golds
     repeats = 0 < 2 * len(set(golds)) <= len(golds)
     if usual in ("number", "math"):
         whole = all(gold.removeprefix("-").isdigit() for gold in golds)
@@ -26,7 +27,12 @@ def is_classification(sample: Sequence[Draft]) -> bool:
         return whole and (layout.is_text or few if layout.gold_is_label else layout.is_text and few)
     if layout.gold_is_label:
         return usual != "open" or repeats
-    return layout.is_text and repeats and usual != "open"
+    return layout.is_text and (not layout.gold or (repeats and usual != "open"))
+
+
+def labelled(sample: Sequence[Draft]) -> Draft:
+    """In JSON, an unlabelled row may lack the column."""
+    return next((draft for draft in sample if draft.layout.gold), sample[0])
 
 
 def distinct_labels(golds: Iterable[str | None], source: str) -> list[str]:
@@ -42,8 +48,9 @@ def distinct_labels(golds: Iterable[str | None], source: str) -> list[str]:
     return [found[key] for key in sorted(found, key=lambda key: key.zfill(20) if key.isdigit() else key)]
 
 
+@lru_cache(maxsize=4096)
 def _key(label: str) -> str:
-    return " ".join(label.casefold().replace("_", " ").split())
+    return " ".join(normalize("NFKC", label).casefold().replace("_", " ").split()).rstrip(".") or label
 
 
 @dataclass(frozen=True)

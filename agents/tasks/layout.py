@@ -10,32 +10,35 @@ from .columns import Columns, folded
 from .options import option_columns
 from .templates import placeholders
 
-_ASKED = ("question", "problem", "input", "prompt")
-_TEXTS = ("article", "text", "query", "sentence", "review", "tweet", "ticket", "utterance", "message")
-_TEXTS += ("comment", "comment_text", "review_text", "body", "content", "document", "dialogue", "description")
-_CONVERSATIONS = ("messages", "conversations", "conversation", "chat", "contents", "history")
+_ASKED = ("question", "problem", "input", "prompt", "question_text", "question_stem", "ctx")
+_TEXTS = ("article", "text", "query", "sentence", "review", "tweet", "ticket", "utterance", "message", "sms")
+_TEXTS += ("comment", "feedback", "body", "content", "document", "dialogue", "description", "headline")
+_TEXTS += tuple(f"{name}_text" for name in ("input", "review", "tweet", "ticket", "message", "comment"))
+_CONVERSATIONS = ("messages", "conversations", "conversation", "chat", "contents")
 _CONTEXTS = ("context", "passage", "paragraph", "story", "article", "body")
 _GOLDS = ("answer", "gold", "target", "answerkey", "final_answer", "best_answer", "correct_answer")
-_GOLDS += ("gold_answer", "expected_answer", "reference_answer", "ground_truth", "answers")
+_GOLDS += ("gold_answer", "expected_answer", "reference_answer", "ground_truth", "answers", "target_text")
 _INDEXES = ("answer_index", "answer_idx", "correct_index", "gold_index", "correct_answer_num")
 _WITH_OPTIONS = ("correct", "correct_option", "correct_choice", "answer_key", *_INDEXES)
-_LABELS = ("label_text", "label_name", "label", "labels", "gold_label", "class", "intent", "sentiment")
-_TEXT_LABELS = ("category", "topic", "tag", "emotion")
+_LABELS = ("label_text", "label_name", "label", "labels", "gold_label", "class_label")
+_TEXT_LABELS = ("class", "intent", "sentiment", "emotion", "category", "topic", "tag")
+"""Beside a question these describe it. Beside a text they are what is to be found."""
 _SUMMARIES = ("highlights", "summary")
-_REPLIES = ("output", "response", "completion", "expected_output", "reference")
+_REPLIES = ("output", "response", "completion", "expected_output")
 _NAMES = {
     "id": ("id", "question_id", "unique_id"),
     "kind": ("kind",),
     "system": ("system", "system_prompt", "system_message"),
     "instruction": ("instruction",),
     "messages": _CONVERSATIONS,
+    "history": ("history",),
     "options": ("options", "choices", "answer_choices", "endings"),
     "scores": ("target_scores", "mc1_targets"),
     "category": ("category", "subject"),
 }
-_LEADING = (*_ASKED, "instruction", *_CONVERSATIONS[:-1], *_TEXTS)
-_KNOWN = {*_LEADING, *_CONTEXTS, *_GOLDS, *_WITH_OPTIONS, *_LABELS, *_SUMMARIES, *_REPLIES, "solution"}
-_KNOWN.update(*_NAMES.values())
+_LEADING = (*_ASKED, "instruction", *_CONVERSATIONS, *_TEXTS)
+_KNOWN = {*_LEADING, *_CONTEXTS, *_GOLDS, *_WITH_OPTIONS, *_LABELS, *_TEXT_LABELS, *_SUMMARIES, *_REPLIES}
+_KNOWN.update(["solution"], *_NAMES.values())
 _WRONG = re.compile(r"(?:(?:incorrect|wrong)(?:_answer)?|distractor)(?:s|_?\d{1,2})?")
 
 
@@ -57,6 +60,7 @@ class Layout:
     category: str | None = None
     system: str | None = None
     messages: str | None = None
+    history: str | None = None
     instruction: str | None = None
     title: str | None = None
     contexts: Sequence[str] = ()
@@ -79,6 +83,7 @@ class Layout:
     gold_is_label: bool = False
     gold_is_reply: bool = False
     gold_is_index: bool = False
+    gold_is_list: bool = False
     first_option: int | None = None
     """The number of the first option, where the columns' names show it."""
 
@@ -87,7 +92,7 @@ class Layout:
         free, layout = _Unclaimed(keys, task), cls()
         layout.id, layout.kind = free.role("id"), free.role("kind")
         layout.system, layout.messages = free.role("system"), free.role("messages")
-        layout.instruction = free.role("instruction")
+        layout.history, layout.instruction = free.role("history"), free.role("instruction")
         layout.find_question(free, task)
         layout.find_options(free)
         layout.find_gold(free, task)
@@ -102,17 +107,22 @@ class Layout:
         if not (self.question or self.messages):
             self.question = free.take(_TEXTS)
             self.is_text = bool(self.question) and not self.instruction
-        named = {folded(name) for name in placeholders(task.template or "")}
+        named = free.in_template
         if task.template and "question" not in named:
+            if self.messages:
+                raise ValueError(
+                    "task.template must have {question}, which is a conversation's last message."
+                )
             free.taken -= {self.question, self.instruction}
-            self.instruction = self.question = None
+            self.instruction, self.question, self.is_text = None, None, True
             return
         if not (self.question or self.messages or self.instruction):
             raise ValueError(
                 f"there is no 'question' column, only {', '.join(map(repr, free.keys)):.200}. "
                 "Name it in task.columns, or build it with task.template."
             )
-        if self.instruction and folded(self.instruction) in named:
+        if self.instruction and "instruction" in named:
+            free.taken.remove(self.instruction)
             self.instruction = None
         if self.is_text and "title" not in named:
             is_body = folded(self.question or "") in ("body", "description") and "subject" not in named
@@ -131,11 +141,20 @@ class Layout:
     def find_gold(self, free: "_Unclaimed", task: TaskSettings) -> None:
         has_options = bool(self.options or self.option_columns)
         names = [*_GOLDS, *(_WITH_OPTIONS if has_options else ()), *_LABELS]
-        names += [*_SUMMARIES, *_TEXT_LABELS] if self.is_text else _TEXT_LABELS if task.labels else ()
-        self.gold = free.role("label", ()) or free.role("answer", [*names, *_REPLIES])
+        likely = [
+            *(_TEXT_LABELS if self.is_text or task.labels else ()),
+            *(_SUMMARIES if self.is_text else ()),
+        ]
+        names += [name for name in (*likely, *_REPLIES) if name not in free.in_template]
+        replies = set(filter(free.peek, _REPLIES)) - free.in_template
+        if replies and free.peek("label") and not (self.is_text or has_options or task.labels):
+            names = [*_GOLDS]  # The label is a mark for somebody's reply, which may be a bad one.
+        self.gold = free.role("label", ()) or free.role("answer", names)
         gold, question = folded(self.gold or ""), folded(self.question or "")
-        self.gold_is_label = "label" in task.columns or gold in _LABELS or gold in _TEXT_LABELS
+        labels = (*_LABELS, *_TEXT_LABELS, *(["target"] if self.is_text else []))
+        self.gold_is_label = "label" in task.columns or gold in labels
         self.gold_is_reply, self.gold_is_index = gold in _REPLIES, gold in _INDEXES
+        self.gold_is_list = gold in ("answers", "final_answer")
         is_article = question == "article" and not (self.gold_is_label or task.labels or task.template)
         self.is_summary = self.is_text and (gold in _SUMMARIES or is_article)
         self.is_open = self.is_summary or gold == "best_answer"
@@ -150,6 +169,7 @@ class _Unclaimed:
 
     def __init__(self, keys: Sequence[str], task: TaskSettings) -> None:
         self.keys, self._mapped = keys, {str(role): folded(name) for role, name in task.columns.items()}
+        self.in_template = set(map(folded, placeholders(task.template or "")))
         self._by_name = {folded(key): key for key in reversed(keys)}
         self.taken = {self._by_name.get(name) for name in self._mapped.values()}
 

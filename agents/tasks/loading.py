@@ -13,8 +13,8 @@ from ..digest import digest
 from ..errors import InputError
 from ..problem import Problem
 from . import arithmetic, format_1
-from .formats import ProblemReader, with_prompts
 from .layout import problem_columns
+from .reader import ProblemReader, with_prompts
 from .sources import MOST_GENERATED as MOST_GENERATED
 from .sources import tables_of
 from .twins import TwinRule, key_of
@@ -41,7 +41,7 @@ def _unchecked(task: TaskSettings, split: Split, seed: int, twins: TwinRule) -> 
         problems = islice(arithmetic.problems(task.shape, seed, part), task.limit or 1000)
         return (with_prompts(p, task) for p in problems) if task.system or task.template else problems
     if task.tasks:
-        limited = [part.within(task) for part in task.tasks]
+        limited = [part.within(task).varied(limit=part.limit or task.limit) for part in task.tasks]
         streams = [_within(part.name, load_problems(part, split, seed, twins)) for part in limited]
         return islice(_interleave(streams, [part.weight for part in task.tasks]), task.limit)
     subsets = {name: _choose(each, task, split, twins) for name, each in _subsets(task, split).items()}

@@ -51,7 +51,8 @@ def _files(task: TaskSettings, format_1: bool) -> dict[str, str]:
         if task.subsets:
             raise InputError(f"{task.source} is one file, so it has no subsets.")
         return {"": task.source}
-    found = [file for file in sorted(path.iterdir()) if table_format(file.name)]
+    # A .txt file is what Excel calls Unicode text, but in a folder it is more often a note.
+    found = [file for file in sorted(path.iterdir()) if table_format(file.name) not in (None, ".txt")]
     if format_1:
         found = list({file_stem(f.name): f for f in found if table_format(f.name) != ".xlsx"}.values())
     else:  # Excel and macOS leave files of their own beside a user's.
@@ -76,6 +77,8 @@ def _given(task: TaskSettings) -> Any:
             "This run's problems were given from Python, and a run does not keep them. Give the same rows "
             "to the recipe from Python again, or save them to a file and set task.source to it."
         )
+    if isinstance(splits := task.source.rows, dict):
+        raise InputError(f"Give one split of the dataset, and not all of {', '.join(map(str, splits))}.")
     if isinstance(task.source.rows, Iterator):
         raise InputError(
             "Problems are read more than once, and an iterator runs out: give a list of its rows, or the "

@@ -31,4 +31,9 @@ def describe_problems(task: TaskSettings, problems: Iterable[Problem]) -> str:
         f"{name:.40}" if name.isprintable() else f"{name!r:.40}" for name in unread[:_MOST_NAMED]
     )
     more = f" and {len(unread) - _MOST_NAMED:,} more" if len(unread) > _MOST_NAMED else ""
-    return f"{task.name}: {', '.join(parts)}." + (f" Columns not read: {names}{more}." if unread else "")
+    line = f"{task.name}: {', '.join(parts)}." + (f" Columns not read: {names}{more}." if unread else "")
+    if any(part.reads_as_format_1 and part.is_file for part in task.parts):
+        line += (
+            ' This run keeps format 1\'s reading, which has no context: task.reading = "current" ends that.'
+        )
+    return line

@@ -90,13 +90,11 @@ def _text(file: IO[bytes], spreadsheet: bool = False) -> IO[str]:
     """JSON is always Unicode. Spreadsheets also save Windows-1252."""
     sample = file.read(_ENCODING_SAMPLE if spreadsheet else 4)
     file.seek(0)
+    candidates = _ENCODINGS + _OTHER_ENCODINGS
     found = chardet.detect(
-        sample,
-        max_bytes=_ENCODING_SAMPLE,
-        include_encodings=_ENCODINGS + _OTHER_ENCODINGS,
-        compat_names=False,
+        sample, max_bytes=_ENCODING_SAMPLE, include_encodings=candidates, compat_names=False
     )
-    allowed = _ENCODINGS if spreadsheet else _ENCODINGS[:2]
+    allowed = _ENCODINGS if spreadsheet and not sample.isascii() else _ENCODINGS[:2]
     return TextIOWrapper(file, found["encoding"] if found["encoding"] in allowed else "utf-8-sig")
 
 
@@ -189,6 +187,7 @@ _READERS: dict[str, Callable[[Any, Table], Rows]] = {
     ".json": _json,
     ".csv": _delimited,
     ".tsv": _delimited,
+    ".txt": _delimited,
     ".parquet": _parquet,
     ".xlsx": workbook_rows,
 }

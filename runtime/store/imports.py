@@ -18,7 +18,7 @@ from ...agents.errors import InputError
 from ...agents.grading import is_correct, read_answer
 from ...agents.problem import Checker, Problem
 from ...agents.tasks import cells
-from ...agents.tasks.formats import question_id
+from ...agents.tasks.ids import question_id
 from ...agents.tasks.kinds import infer_kind
 from ...agents.tasks.tables import Columns, Row, read_table
 from .run import Run

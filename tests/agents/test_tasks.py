@@ -11,13 +11,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from moot.agents.config import TaskSettings
 from moot.agents.errors import InputError
 from moot.agents.problem import Problem
 from moot.agents.tasks import tables
-from moot.agents.tasks.loading import load_problems
 from moot.agents.tasks.public import PAPER_BBH, PUBLIC
 from support.debates import ROOT, write_problems
+from support.files import lines, load
 from support.hub import ROWS, offline_hub
 
 DATA = ROOT.parent / "shared/data"
@@ -28,23 +27,6 @@ PROBLEMS = [
     Problem("b", "Sodium, in capitals?", "NA", "text"),
     Problem("c", "Two\nlines?", "12", "number"),
 ]
-
-
-def lines(rows):
-    return "".join(json.dumps(row) + "\n" for row in rows)
-
-
-def load(source, split="all", **task):
-    return list(load_problems(TaskSettings(source=str(source), **task), split))
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(name, content, **task):
-        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return load(tmp_path / name, **task)
-
-    return read
 
 
 @pytest.mark.parametrize(

@@ -1,26 +1,20 @@
 """A table's rows as problems. A sample of its first rows settles what a cell cannot say alone."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import chain
-from string import ascii_uppercase
-from typing import Self
 
 from ..config import TaskSettings
 from ..errors import InputError
-from ..problem import Kind, Problem
+from ..problem import Problem
 from . import cells
 from .columns import Table, folded
-from .decimals import NumberFormat
-from .drafts import SUMMARISE as SUMMARISE
+from .conventions import Conventions
 from .drafts import Draft, draft_of_problem, draft_of_row
 from .ids import Ids
-from .ids import question_id as question_id
-from .kinds import ColumnKinds
-from .labels import Labels, distinct_labels, is_classification
+from .labels import Labels, distinct_labels, is_classification, labelled
 from .layout import Layout
-from .options import first_number, numbered
 
 SAMPLE_ROWS, SAMPLE_CHARACTERS = 1000, 8_000_000
 
@@ -37,7 +31,7 @@ class ProblemReader:
         """Checks each row as it streams past. A fault is raised only once its row is reached."""
         sample, drafts = _sampled(self._drafts(table))
         labels = self._labels(table, sample) if sample else None
-        conventions, ids = _Conventions.of(sample, self._task, table, labels), Ids()
+        conventions, ids = Conventions.of(sample, self._task, table, labels), Ids()
         for place, draft in drafts:
             try:
                 problem = conventions.problem(
@@ -74,15 +68,17 @@ class ProblemReader:
             return Labels.given(task.labels, self._golds if by_number else ())
         if not self._has_classes(table, sample):
             return None
-        names = table.class_names.get(sample[0].layout.gold or "") or self._golds
+        names = table.class_names.get(labelled(sample).layout.gold or "") or self._golds
         return Labels(tuple(names)) if len(names) > 1 else None
 
     def _has_classes(self, table: Table, sample: Sequence[Draft]) -> bool:
-        task, first = self._task, sample[0]
+        task, first = self._task, labelled(sample)
         if task.kind not in (None, "text") or first.options:
             return False
         if "label" in task.columns or first.layout.gold in table.class_names:
             return True
+        if table.delimiter and not first.layout.gold:  # No later row of a CSV file can have labels.
+            return False
         return "answer" not in task.columns and is_classification(sample)
 
     @cached_property
@@ -92,7 +88,11 @@ class ProblemReader:
         def golds(table: Table) -> Iterable[str | None]:
             sample, drafts = _sampled(self._drafts(table))
             wanted = sample and (self._task.labels or self._has_classes(table, sample))
-            return (draft.gold for _, draft in drafts) if wanted else ()
+            if not wanted:
+                return ()
+            # The first rows may all be unlabelled, and the later ones have answers that are no classes.
+            sure = self._task.labels or labelled(sample).layout.gold
+            return (draft.gold for _, draft in drafts if sure or draft.layout.gold_is_label)
 
         return distinct_labels(chain.from_iterable(map(golds, self._tables)), self._task.name)
 
@@ -115,7 +115,7 @@ def _sampled(drafts: _Drafts) -> tuple[list[Draft], _Drafts]:
             size += each[1].size
             if len(taken) == SAMPLE_ROWS or size > SAMPLE_CHARACTERS:
                 break
-    except InputError as error:
+    except Exception as error:
         fault = error
 
     def again() -> _Drafts:
@@ -125,77 +125,3 @@ def _sampled(drafts: _Drafts) -> tuple[list[Draft], _Drafts]:
         yield from drafts
 
     return [draft for _, draft in taken], again()
-
-
-@dataclass(frozen=True)
-class _Conventions:
-    """How one table writes its answers."""
-
-    task: TaskSettings
-    labels: Labels | None
-    numbers: NumberFormat
-    kinds: ColumnKinds
-    numbers_options: bool
-    """Whether a gold answer in digits is an option's number, and not its text."""
-    first_option: int | None
-
-    @classmethod
-    def of(cls, sample: Sequence[Draft], task: TaskSettings, table: Table, labels: Labels | None) -> Self:
-        free = [draft for draft in sample if not draft.options]
-        replies = any(draft.gold_is_reply for draft in free)
-        kinds = ColumnKinds.of(((draft.question, draft.gold) for draft in free), replies)
-        typed = (draft.gold for draft in free if draft.gold and not draft.gold_was_number)
-        if task.decimal_mark:
-            numbers = NumberFormat(task.decimal_mark, reads_commas=task.decimal_mark == ",")
-        elif (task.kind or kinds.usual) == "math":
-            numbers = NumberFormat()
-        else:
-            numbers = NumberFormat.of(typed, table.delimiter == ";", task.kind in ("number", "estimate"))
-        if numbers != NumberFormat():
-            either = replace(numbers, mark=numbers.mark or ".")
-            kinds = ColumnKinds.of(
-                ((d.question, d.gold and either.with_point(d.gold)) for d in free), replies
-            )
-        return cls(task, labels, numbers, kinds, *_option_numbers(sample))
-
-    def problem(self, draft: Draft, id: str) -> Problem:
-        gold, kind, labels = draft.gold, self.task.kind or draft.kind, draft.labels
-        if self.labels and not draft.options:
-            gold, kind, labels = gold and self.labels.named(gold), "text", self.labels.names
-        elif draft.options:
-            if gold and gold.isdecimal() and self.numbers_options:
-                gold = ascii_uppercase[numbered(gold, draft.options, self.first_option, "options")]
-        elif gold and kind in (None, "number", "estimate") and not draft.gold_was_number:
-            gold = self.numbers.with_point(gold)
-        return Problem(
-            id,
-            draft.question,
-            gold,
-            kind or self._kind(draft, gold),
-            draft.options,
-            draft.category,
-            history=draft.history,
-            labels=labels,
-            extra=draft.extra,
-            checker=draft.checker,
-        )
-
-    def _kind(self, draft: Draft, gold: str | None) -> Kind:
-        if gold is None and self.task.checker:
-            return "open"
-        return self.kinds.kind(draft.question, gold, draft.options)
-
-
-def _option_numbers(sample: Sequence[Draft]) -> tuple[bool, int | None]:
-    """Whether the golds that are in digits number the options, and the number of the first."""
-    drafts = [d for d in sample if d.options and d.gold and d.gold.isdecimal() and len(d.gold) < 10]
-    numbers = [(int(draft.gold or 0), len(draft.options)) for draft in drafts]
-    if not drafts:
-        return False, None
-    layout = drafts[0].layout
-    are_texts = all(draft.gold in draft.options for draft in drafts)
-    in_range = sum(number <= among for number, among in numbers) >= 0.9 * len(numbers)
-    # A program that stores a list and a number, as MMLU and HellaSwag do, counts from 0.
-    by_program = layout.options and (drafts[0].gold_was_number or layout.gold_is_label)
-    first = first_number(numbers, 0 if by_program else layout.first_option)
-    return layout.gold_is_index or (in_range and not are_texts), first
