@@ -47,8 +47,7 @@ class Served:
 async def defaults(served):
     async with served.team() as (team, engines):
         trace = await team.play_and_score(Problem("sum", "What is 70+1?", "71"), engines)
-    assert (trace.answer, trace.correct) == ("71", True)
-    assert [turn.finish_reason for turn in trace.turns] == ["stop"] * 3  # The judge's is the third.
+    assert (trace.answer, trace.correct, trace.score) == ("71", True, 1), trace.turns
 
 
 async def reasoning(served):

@@ -8,7 +8,7 @@ import random
 from aiohttp import web
 
 from support.server import Server, completion, prompt_of
-from support.thinker import ANSWER, CONTEXT, THOUGHT, WORDS
+from support.thinker import ANSWER, CONTEXT, JUDGEMENT, THOUGHT, WORDS
 
 FLAGGED = "something forbidden"
 STANDARD = {"model", "messages", "max_tokens", "temperature", "top_p", "stop", "stream", "stream_options"}
@@ -49,7 +49,7 @@ class StandIn(Server):
         thought = THOUGHT[:limit] if self.thinks(body) else []
         if len(thought) == limit:
             return self.reply(None, thought, 0, "length")
-        return self.reply(ANSWER, thought, 5, "stop")
+        return self.reply(JUDGEMENT if "JSON" in prompt_of(body) else ANSWER, thought, 5, "stop")
 
     def reply(self, text, thought, text_tokens, finish_reason):
         shown = {self.reasoning_field: "".join(thought)} if thought and self.shows_reasoning else {}

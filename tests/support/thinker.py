@@ -12,6 +12,8 @@ THOUGHT = [*(f" t{number}" for number in range(596)), " so", " perhaps", " 61", 
 WORDS = [f" w{number}" for number in range(200)]
 _ANSWER = ["The", " answer", " is", " 71", ".\n"]
 ANSWER = "".join(_ANSWER).strip()
+JUDGEMENT = '{"reason":"Right.","score":100}'
+"""What it says where a JSON schema rules out its answer."""
 _TEMPLATE = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n"
@@ -30,7 +32,10 @@ def save_thinker(folder):
     def spelt(text):
         return text.replace(" ", "Ġ").replace("\n", "Ċ")
 
-    pieces = [*sorted(pre_tokenizers.ByteLevel.alphabet()), *map(spelt, ["\n\n", *THOUGHT, *WORDS, *_ANSWER])]
+    pieces = [
+        *sorted(pre_tokenizers.ByteLevel.alphabet()),
+        *map(spelt, ["\n\n", *THOUGHT, *WORDS, *_ANSWER, JUDGEMENT]),
+    ]
     core = Tokenizer(models.BPE({piece: index for index, piece in enumerate(pieces)}, [("Ċ", "Ċ")]))
     core.pre_tokenizer, core.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
     core.add_special_tokens(["<|im_start|>", "<|im_end|>"])
@@ -52,7 +57,8 @@ def save_thinker(folder):
         embedding, head = model.model.embed_tokens.weight, model.lm_head.weight
         for state, (token, following) in enumerate(pairwise(script)):
             embedding[ids[spelt(token)], state] = head[ids[spelt(following)], state] = 1
-        embedding[ids["~"], -1] = 1
+        head[ids[JUDGEMENT], : len(script)] = 0.5
+        embedding[ids[JUDGEMENT], -2] = head[end, -2] = embedding[ids["~"], -1] = 1
         for rank, word in enumerate(WORDS):  # Slightly unequal, because ties would all pass a top-k.
             embedding[ids[spelt(word)], -1], head[ids[spelt(word)], -1] = 1, 1 - rank / 50_000
     model.generation_config = GenerationConfig(eos_token_id=end, do_sample=True, top_k=20, top_p=0.5)
