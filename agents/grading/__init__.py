@@ -1,25 +1,31 @@
 """The one grader behind votes, rewards, evaluation and `moot grade`.
 
-Each kind of answer has a module with four functions: `stated` reads a statement such as "the answer is …",
-`unstated` reads a reply that has none, `same` compares two answers, and `gold` reads the gold answer.
-A problem with labels is read by `labels`, whatever its kind. An open answer is the `whole` reply.
+Each kind of answer has a module with five functions: `stated` reads a statement such as "the answer is …",
+`unstated` reads a reply that has none, `gold` reads the gold answer, `meets` compares an answer with that,
+and `same` compares two answers. A problem with labels is read by `labels`, whatever its kind. An open answer
+is the `whole` reply.
 """
 
-from collections.abc import Callable
+from functools import cache
+from importlib import import_module
 from types import ModuleType
 
 from ..problem import Problem
 from ..reasoning import split_reasoning
-from . import choice, estimate, labels, latex, number, text, whole
 from .remarks import without_remarks
 from .statements import HEDGED, Statement, statements, visible
 
-_KINDS = {"number": number, "choice": choice, "text": text, "math": latex, "estimate": estimate}
-_MEETS_GOLD: dict[ModuleType, Callable[[str, str], bool]] = {estimate: estimate.near, latex: latex.meets}
+_MODULES = {"math": "latex", "open": "whole"}
+
+
+@cache
+def _module(kind: str) -> ModuleType:
+    """Each is loaded when it is needed, since compiling their patterns would slow every command's start."""
+    return import_module(f".{_MODULES.get(kind, kind)}", __name__)
 
 
 def _reader(problem: Problem) -> ModuleType:
-    return labels if problem.labels else _KINDS[problem.kind]
+    return _module("labels" if problem.labels and problem.kind != "open" else problem.kind)
 
 
 def read_answer(reply: str, problem: Problem, finished: bool = True) -> str | None:
@@ -27,9 +33,10 @@ def read_answer(reply: str, problem: Problem, finished: bool = True) -> str | No
 
     A reply that was cut short counts only where it states an answer and goes on past it.
     """
+    reader = _reader(problem)
     if problem.kind == "open":
-        return whole.read(split_reasoning(reply).text) if finished else None
-    reply, reader = visible(reply), _reader(problem)
+        return reader.read(split_reasoning(reply).text) if finished else None
+    reply = visible(reply)
     for statement in without_remarks(statements(reply, finished), problem):
         read = _several_boxes if len(statement.boxes) > 1 else reader.stated
         if (answer := read(statement, problem)) is not None:
@@ -44,12 +51,13 @@ def _several_boxes(statement: Statement, problem: Problem) -> str | None:
     parts = [part for part in read if part is not None]
     if all(reader.same(part, parts[-1]) for part in parts):
         return parts[-1] if parts else None
-    return ", ".join(parts) if reader in (latex, text) and HEDGED not in parts else HEDGED
+    may_be_a_list = problem.kind in ("math", "text") and not problem.labels
+    return ", ".join(parts) if may_be_a_list and HEDGED not in parts else HEDGED
 
 
 def same_answer(a: str, b: str, problem: Problem) -> bool:
     """Whether two answers from `read_answer` vote together."""
-    return a == b or (whole if problem.kind == "open" else _reader(problem)).same(a, b)
+    return a == b or _reader(problem).same(a, b)
 
 
 def gold_answer(problem: Problem) -> str | None:
@@ -65,7 +73,7 @@ def is_correct(answer: str | None, problem: Problem) -> bool | None:
         return None
     if answer == problem.gold:
         return True
-    if answer is None or (gold := gold_answer(problem)) is None:
-        return False
     reader = _reader(problem)
-    return _MEETS_GOLD.get(reader, reader.same)(answer, gold)
+    if answer is None or (gold := reader.gold(problem)) is None:
+        return False
+    return answer == gold or reader.meets(answer, gold)

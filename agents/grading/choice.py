@@ -127,11 +127,14 @@ def _by_wording(text: str, problem: Problem) -> str | None:
 
 
 def _offered(letter: str, problem: Problem) -> str | None:
-    return None if problem.options and ord(letter) - ord("A") >= len(problem.options) else letter
+    return letter if letter in ascii_uppercase[: len(problem.options) or None] else None
 
 
 def same(a: str, b: str) -> bool:
     return a == b
+
+
+meets = same
 
 
 def gold(problem: Problem) -> str | None:

@@ -53,7 +53,7 @@ def gold(problem: Problem) -> str | None:
     return f"{size:.12g}" if size is not None and isfinite(size) else None
 
 
-def near(answer: str, reference: str) -> bool:
+def meets(answer: str, reference: str) -> bool:
     a, b = whole_value(answer), whole_value(reference)
     if a is None or b is None:
         return False

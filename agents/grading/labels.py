@@ -208,5 +208,8 @@ def same(a: str, b: str) -> bool:
     return a == b
 
 
+meets = same
+
+
 def gold(problem: Problem) -> str | None:
     return label_set(problem.labels).named(problem.gold or "")

@@ -37,6 +37,9 @@ def same(a: str, b: str) -> bool:
     return first is not None and second is not None and close(first, second)
 
 
+meets = same
+
+
 def gold(problem: Problem) -> str | None:
     return _gold(problem.gold or "")
 

@@ -113,6 +113,9 @@ def same(a: str, b: str) -> bool:
     return _key(a) in (_key(b), _key(_ASIDE.sub("", b))) or _key(_ASIDE.sub("", a)) == _key(b)
 
 
+meets = same
+
+
 def gold(problem: Problem) -> str | None:
     """Cut as a reply would be, so that a reply which repeats it exactly is right."""
     text = problem.gold or ""
