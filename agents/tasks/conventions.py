@@ -40,7 +40,7 @@ class Conventions:
         if golds != [draft.gold for draft in free]:
             as_numbers = ColumnKinds.of(zip((draft.question for draft in free), golds, strict=True), replies)
             kinds = as_numbers if as_numbers.of_golds == "number" else kinds
-        return cls(task, labels, numbers, kinds, *_option_numbers(sample))
+        return cls(task, labels, numbers, kinds, *_option_numbers(sample, table))
 
     def problem(self, draft: Draft, id: str) -> Problem:
         gold, kind, labels = draft.gold, self.task.kind or draft.kind, draft.labels
@@ -84,13 +84,14 @@ def _number_format(
     return NumberFormat.of(typed, semicolons, task.kind in ("number", "estimate"))
 
 
-def _option_numbers(sample: Sequence[Draft]) -> tuple[bool, int | None]:
+def _option_numbers(sample: Sequence[Draft], table: Table) -> tuple[bool, int | None]:
     """Whether the golds that are in digits number the options, and the number of the first."""
     drafts = [d for d in sample if d.options and d.gold and d.gold.isdecimal() and len(d.gold) < 10]
     numbers = [(int(draft.gold or 0), len(draft.options)) for draft in drafts]
     if not drafts:
         return False, None
-    layout = drafts[0].layout
+    if (layout := drafts[0].layout).gold in table.class_names:
+        return True, 0
     are_texts = all(draft.gold in map(_bare, draft.options) for draft in drafts)
     in_range = sum(number <= among for number, among in numbers) >= 0.9 * len(numbers)
     # A program that stores a list and a number, as MMLU and HellaSwag do, counts from 0.

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ..debate.chat import Message
-from .cells import parsed
+from .cells import parsed, prose
 
 _ROLES = (
     dict.fromkeys(("system", "developer"), "system")
@@ -56,11 +56,16 @@ def _messages(item: Any) -> Iterator[Message]:
         yield from _messages({"role": "user", "content": item[0]})
         yield from _messages({"role": "assistant", "content": item[1]})
         return
+    if isinstance(item, dict) and item and item.keys() <= _ROLES.keys():  # As in {"human": …, "bot": …}.
+        for speaker, content in item.items():
+            yield from _messages({"role": speaker, "content": content})
+        return
     if not isinstance(item, dict) or (speaker := _first(item, _SPEAKER)) is None:
         raise ValueError(f"a message needs a role and a content, and one is {item!r:.60}.")
     if (role := _ROLES.get(str(speaker).strip().lower())) is None:
         raise ValueError(f"a message's role is {speaker!r:.40}, and not system, user, assistant or tool.")
-    content = _text(_first(item, _CONTENT))
+    content = _first(item, _CONTENT)
+    content = prose(content) if role == "tool" and isinstance(content, dict) else _text(content)
     if calls := item.get("tool_calls") or item.get("function_call"):
         content = "\n".join([content, *map(_call, calls if isinstance(calls, list) else [calls])]).strip()
     elif item.keys().isdisjoint(_CONTENT):

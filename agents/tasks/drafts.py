@@ -76,8 +76,8 @@ def draft_of_row(row: Row, layout: Layout, task: TaskSettings, table: Table) -> 
         question = _joined(row, layout, contexts, question)
     if layout.is_summary and question:
         question = SUMMARISE + question
-    if prompt := layout.system and cells.prose(row[layout.system]):
-        messages.insert(0, system(prompt))
+    if layout.system:
+        messages = read_messages([{"role": "system", "content": row[layout.system]}]) + messages
     _converse(draft, messages, question, row, task)
     if choices is not None or layout.option_columns or layout.scores or layout.wrong_answers:
         _find_options(draft, row, choices)

@@ -48,7 +48,9 @@ def final_answer(gold: str | None) -> str | None:
 def _in_its_column(row: Row, layout: Layout, table: Table) -> Any:
     value = row[column := layout.gold or ""]
     if type(value) is int and (names := table.class_names.get(column)):
-        return names[value] if 0 <= value < len(names) else None  # The hub gives an unlabelled row -1.
+        if not 0 <= value < len(names):  # The hub gives an unlabelled row -1.
+            return None
+        return value if layout.options or layout.option_columns else names[value]
     if layout.gold_is_list and isinstance(value, str) and value.startswith(("['", '["', "{'", '{"')):
         value = cells.parsed(value)
     return _one_answer(value, folded(column)) if isinstance(value, list | dict) else value

@@ -15,8 +15,18 @@ _TEXTS = ("article", "text", "query", "sentence", "review", "tweet", "ticket", "
 _TEXTS += ("comment", "feedback", "body", "content", "document", "dialogue", "description", "headline")
 _TEXTS += tuple(f"{name}_text" for name in ("input", "review", "tweet", "ticket", "message", "comment"))
 _CONVERSATIONS = ("messages", "conversations", "conversation", "chat", "contents")
-_CONTEXTS = ("context", "passage", "paragraph", "story", "article", "body")
-_GOLDS = ("answer", "gold", "target", "answerkey", "final_answer", "best_answer", "correct_answer")
+_CONTEXTS = (
+    "context",
+    "contexts",
+    "passage",
+    "paragraph",
+    "story",
+    "narrative",
+    "premise",
+    "article",
+    "body",
+)
+_GOLDS = ("answer", "gold", "target", "answerkey", "final_answer", "best_answer", "correct_answer", "ideal")
 _GOLDS += ("gold_answer", "expected_answer", "reference_answer", "ground_truth", "answers", "target_text")
 _INDEXES = ("answer_index", "answer_idx", "correct_index", "gold_index", "correct_answer_num")
 _WITH_OPTIONS = ("correct", "correct_option", "correct_choice", "answer_key", *_INDEXES)

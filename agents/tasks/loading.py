@@ -15,7 +15,6 @@ from ..problem import Problem
 from . import arithmetic, format_1
 from .layout import problem_columns
 from .reader import ProblemReader, with_prompts
-from .sources import MOST_GENERATED as MOST_GENERATED
 from .sources import tables_of
 from .twins import TwinRule, key_of
 

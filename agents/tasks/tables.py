@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from gzip import BadGzipFile
-from io import TextIOWrapper
+from io import DEFAULT_BUFFER_SIZE, BufferedReader, TextIOWrapper
 from itertools import chain
 from pathlib import PurePosixPath
 from typing import IO, Any
@@ -25,20 +25,14 @@ LONGEST_LINE = 16_000_000
 LONGEST_JSON = 500_000_000
 """In characters. A JSON file is parsed whole, and the other formats stream."""
 _ENCODING_SAMPLE = 4_000_000
-_ENCODINGS = ("utf-8-sig", "utf-16", "cp1252")
-_OTHER_ENCODINGS = (
-    "ascii",
-    "utf-8",
-    "cp874",
-    "cp932",
-    "cp949",
-    "cp1251",
-    "cp1253",
-    "cp1255",
-    "cp1256",
-    "gb18030",
+_OTHER_SCRIPTS = ("cp874", "cp932", "cp949", "cp1251", "cp1253", "cp1255", "cp1256", "gb18030")
+"""Text in one of these is refused, where it would pass for garbled Windows-1252."""
+_detect = partial(
+    chardet.detect,
+    max_bytes=_ENCODING_SAMPLE,
+    include_encodings=("utf-8", "utf-8-sig", "utf-16", "cp1252", *_OTHER_SCRIPTS),
+    compat_names=False,
 )
-"""Read as UTF-8, so that text in another script's code page is refused and not garbled."""
 _LISTS_OF_ROWS = ("data", "rows", "examples", "items", "records", "questions", "problems", "train", "test")
 
 
@@ -86,16 +80,12 @@ def _file_rows(table: Table) -> Rows:
         raise InputError(f"Cannot read {path}: {first_line(error)}.") from None
 
 
-def _text(file: IO[bytes], spreadsheet: bool = False) -> IO[str]:
+def _text(file: Any, spreadsheet: bool = False) -> IO[str]:
     """JSON is always Unicode. Spreadsheets also save Windows-1252."""
-    sample = file.read(_ENCODING_SAMPLE if spreadsheet else 4)
-    file.seek(0)
-    candidates = _ENCODINGS + _OTHER_ENCODINGS
-    found = chardet.detect(
-        sample, max_bytes=_ENCODING_SAMPLE, include_encodings=candidates, compat_names=False
-    )
-    allowed = _ENCODINGS if spreadsheet and not sample.isascii() else _ENCODINGS[:2]
-    return TextIOWrapper(file, found["encoding"] if found["encoding"] in allowed else "utf-8-sig")
+    buffered = BufferedReader(file, _ENCODING_SAMPLE if spreadsheet else DEFAULT_BUFFER_SIZE)
+    found = None if (sample := buffered.peek()).isascii() else _detect(sample)["encoding"]
+    is_read = found == "utf-16" or (spreadsheet and found == "cp1252")
+    return TextIOWrapper(buffered, found if is_read else "utf-8-sig")
 
 
 def _lines(file: IO[str]) -> Iterator[str]:

@@ -12,7 +12,7 @@ from rich.console import RenderableType
 from ...agents.config import TaskSettings
 from ...agents.debate.trace import Trace
 from ...agents.sections import Section
-from ...agents.tasks.loading import MOST_GENERATED
+from ...agents.tasks.sources import MOST_GENERATED
 from ...runtime.scheduler.job import GenerationJob
 from ...runtime.scheduler.steps import Step
 from ...runtime.store.decision import Decision

@@ -18,9 +18,10 @@ from ...agents.errors import InputError
 from ...agents.grading import is_correct, read_answer
 from ...agents.problem import Checker, Problem
 from ...agents.tasks import cells
+from ...agents.tasks.columns import Columns, Row
 from ...agents.tasks.ids import question_id
 from ...agents.tasks.kinds import infer_kind
-from ...agents.tasks.tables import Columns, Row, read_table
+from ...agents.tasks.tables import read_table
 from .run import Run
 from .shards import SCHEMA, Shards
 from .stage import StageFolder

@@ -10,7 +10,8 @@ from ...agents.debate.judge import YES
 from ...agents.errors import InputError
 from ...agents.problem import Problem
 from ...agents.tasks import cells
-from ...agents.tasks.tables import Columns, read_table
+from ...agents.tasks.columns import Columns
+from ...agents.tasks.tables import read_table
 from ...runtime.blocking import wait_for
 from ...runtime.hosting.hardware import Hardware
 from ...runtime.ray_session import ray_session

@@ -11,7 +11,8 @@ from ...agents.digest import digest
 from ...agents.errors import InputError
 from ...agents.problem import Problem
 from ...agents.tasks import cells
-from ...agents.tasks.tables import Row, table_format
+from ...agents.tasks.columns import Row
+from ...agents.tasks.tables import table_format
 from ..replies import ReplyRow, load_replies, read_replies
 from ..stats import Array
 from .features import Features, extract

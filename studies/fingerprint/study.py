@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 from ...agents.digest import digest
 from ...agents.errors import InputError, suggest
-from ...agents.tasks.tables import Row, table_format
+from ...agents.tasks.columns import Row
+from ...agents.tasks.tables import table_format
 from ..json_form import returning_json
 from ..replies import ReplyRow, load_replies, read_replies
 from . import validation

@@ -36,6 +36,8 @@ SHARE_GPT = [
         {"conversations": SHARE_GPT},
         {"conversations": SHARE_GPT[1:], "system": "Be brief."},
         {"messages": CHAT, "system": "Be brief."},
+        {"messages": CHAT[1:], "system": [{"type": "text", "text": "Be brief."}]},
+        {"conversation": [{message["role"]: message["content"]} for message in CHAT]},
         {"messages": CHAT, "prompt": "I was billed twice."},
         {"messages": CHAT[:3], "question": CHAT[3]["content"]},
         {"messages": [m | {"content": [{"type": "text", "text": m["content"]}]} for m in CHAT]},

@@ -87,3 +87,5 @@ def test_a_hub_datasets_classes_have_their_names_wherever_it_is(tmp_path, monkey
         problems = load(source)
         assert {p.question: p.gold for p in problems} == {"Good": "pos", "Bad": "neg", "Hm": None}
         assert {p.labels for p in problems} == {tuple(names)}
+    with_options = dataset.add_column("options", [["1", "0", "2"]] * 3)
+    assert [(p.gold, p.labels) for p in load(with_options)] == [("B", ()), ("A", ()), (None, ())]

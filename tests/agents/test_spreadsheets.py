@@ -2,6 +2,8 @@
 
 import datetime
 import time
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from threading import Thread
 
 import pytest
 from hypothesis import given, settings
@@ -59,6 +61,21 @@ def test_a_workbooks_faults_are_named(tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", ["a.csv", "a.txt"])
 def test_the_encodings_that_spreadsheets_save(read, name, encoding):
     assert pairs(read(name, CAFE.encode(encoding))) == [("What’s a café crème?", "Coffee")]
+
+
+def test_a_file_at_a_url_that_cannot_be_rewound():
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(CAFE.encode("utf-16"))
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            assert load(f"http://127.0.0.1:{server.server_port}/a.csv")[0].gold == "Coffee"
+        finally:
+            server.shutdown()
 
 
 def test_json_is_unicode_only(read):

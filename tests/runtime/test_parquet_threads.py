@@ -5,7 +5,8 @@ import sys
 
 PROGRAM = """
 import sys, psutil
-from moot.agents.tasks.tables import Columns, read_table
+from moot.agents.tasks.columns import Columns
+from moot.agents.tasks.tables import read_table
 from moot.runtime.store.folder import Folder
 from moot.runtime.store.shards import Shards
 

@@ -16,7 +16,8 @@ from ...agents.errors import InputError
 from ...agents.grading import is_correct
 from ...agents.problem import Problem
 from ...agents.tasks import cells
-from ...agents.tasks.tables import Columns, read_table
+from ...agents.tasks.columns import Columns
+from ...agents.tasks.tables import read_table
 from ...agents.tasks.twins import ProblemSet
 
 _PAIR = ("question", "positive", "negative")

@@ -6,7 +6,7 @@ from ....agents.debate.documents import with_documents
 from ....agents.digest import Plain, digest
 from ....agents.problem import Problem
 from ....agents.sections import Section
-from ....agents.tasks.loading import MOST_GENERATED
+from ....agents.tasks.sources import MOST_GENERATED
 from ....runtime.scheduler.steps import ComputeStep, Step
 from ....runtime.store.fingerprint import CONTENT, Input
 from ....runtime.store.format_1 import digest_of_each, written_as
