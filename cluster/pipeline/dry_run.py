@@ -9,9 +9,13 @@ from ...agents.debate.chat import Message, Reply
 from ...agents.debate.trace import Trace
 from ...agents.plugins import FunctionRef
 from ...agents.problem import Problem
+from ...agents.tasks.summary import describe_problems
+from ...agents.wording import counted
 from ...runtime.blocking import wait_for
+from ...runtime.budget.spending import budget_of, read_spent, share_of
 from ...runtime.engines.interface import OnText, Request
 from ...runtime.scheduler.job import GenerationJob
+from ...runtime.scheduler.preflight import check_model_folders
 from ...runtime.scheduler.steps import ComputeStep
 from ...runtime.store.fingerprint import changes
 from ...runtime.store.run import Run
@@ -25,6 +29,7 @@ from .plan import RunPlan
 _LETTERS_A_TOKEN = 4
 _REHEARSALS = 20
 _PILOT = 2000
+_JUDGEMENT = '{"reason": "", "score": 50, "best": 1}'
 _DONE = {"skip": "done already", "borrow": "taken from {stage}"}
 
 
@@ -38,7 +43,8 @@ class _Ruler:
         self.prompts.append(request.messages)
         letters = sum(len(message["content"]) for message in request.messages)
         # No two answers agree, so no debate ends early.
-        blank = f"The answer is {len(self.prompts)}.".rjust(request.max_tokens * _LETTERS_A_TOKEN, ".")
+        said = _JUDGEMENT if request.json_schema else f"The answer is {len(self.prompts)}."
+        blank = said.rjust(request.max_tokens * _LETTERS_A_TOKEN, ".")
         return Reply(blank, "stop", letters // _LETTERS_A_TOKEN, request.max_tokens)
 
     async def close(self) -> None:
@@ -56,9 +62,15 @@ def dry_run(
     run = Run(out)
     run.start_from(Run(start_from) if start_from else None)
     plan, ruler = RunPlan(recipe, run, stages, evaluate_on), _Ruler()
+    check_model_folders([step for steps in plan.steps.values() for step in steps])
     team = plan.context.team
     models = ", ".join(dict.fromkeys(seat.model.name for seat in team.speakers))
-    yield f"Team: {len(team.agents)} agents for up to {team.rules.rounds} rounds, on {models}"
+    agents, rounds = counted(len(team.agents), "agent"), counted(team.rules.rounds, "round")
+    yield f"Team: {agents} for up to {rounds}, on {models}"
+    if job := plan.context.debate_job:
+        yield describe_problems(recipe.task, job.problems())
+    if budget := budget_of(team.scheduling):
+        yield f"Budget: {share_of(budget, read_spent(run))} spent so far"
     stored = [stage for each in (run, *run.ancestors) for stage in each.own_stages().values()]
     pilots = [stage for stage in stored if stage.exists("traces")]
     for name, steps in plan.steps.items():
@@ -108,17 +120,20 @@ def _estimate(jobs: Sequence[GenerationJob], pilots: Sequence[StageFolder], rule
         priced = f", costing {share * usual.cost:,.2f}" if usual.cost else ""
         return f"about {prompt:,.0f} tokens in and {completion:,.0f} out{priced}"
 
-    whole, to_ask = f"{wanted:,} debates, {spending(wanted)}, {basis}", sum(job.to_ask for job in jobs)
+    debates, to_ask = counted(wanted, "debate"), sum(job.to_ask for job in jobs)
+    whole, to_judge = f"{debates}, {spending(wanted)}, {basis}", sum(job.to_judge_again for job in jobs)
+    judging = f"{counted(to_judge, 'missing judgement')} to ask for"
     if to_ask == wanted:
         return whole
     if not to_ask:
-        return f"{wanted:,} debates, all held already, at no cost"
-    return f"{whole}. {wanted - to_ask:,} are held already, which leaves {spending(to_ask)}"
+        return f"{debates}, all held already, {f'with {judging}' if to_judge else 'at no cost'}"
+    rest = f"{spending(to_ask)}, and {judging}" if to_judge else spending(to_ask)
+    return f"{whole}. With {wanted - to_ask:,} held already, that leaves {rest}"
 
 
 async def _rehearse(team: TeamSpec, problems: Sequence[Problem], ruler: _Ruler) -> list[Trace]:
-    # A judge that is the user's own function might spend something.
+    # A user's own judge or checker might spend something.
     idle = FunctionRef.of("idle", lambda *_: None)
     team = team.varied(judges=tuple(replace(j, function=idle) if j.function else j for j in team.judges))
     engines = {seat.model.key: ruler for seat in team.speakers}
-    return [await team.play_and_score(problem, engines) for problem in problems]
+    return [await team.play_and_score(replace(problem, checker=None), engines) for problem in problems]

@@ -6,6 +6,7 @@ from typing import Any
 
 from ...agents.config import TaskSettings
 from ...agents.errors import InputError, suggest
+from ...runtime.scheduler.preflight import check_steps
 from ...runtime.scheduler.steps import Step
 from ...runtime.store.decision import USE_FROM
 from ...runtime.store.run import Run
@@ -46,6 +47,7 @@ class RunPlan:
                 f"This would change {run}/{min(sources)}, and {run}/{stale[0]} was made from it as it is. "
                 f"A higher task.limit, other problems or other settings do that. {USE_FROM}"
             )
+        check_steps([step for steps in self.steps.values() for step in steps], context.team)
 
     def carry_out(self) -> dict[str, Any]:
         """Returns each stage's summary."""
@@ -62,6 +64,7 @@ class RunPlan:
                 steps = stage.steps()
             for step in steps:
                 step.do()
+                self.context.failures += step.shortfalls
             results[name] = stage.result()
             earlier += self.steps[name]
         return results

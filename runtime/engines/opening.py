@@ -34,6 +34,3 @@ async def open_engine(
 
 def credentials_for(model: ModelSettings, url: str) -> Credentials:
     return Credentials.read(model.key_variable(url), model.headers, model.query)
-
-
-api_key_for = credentials_for

@@ -12,6 +12,8 @@ from ...agents.debate.chat import Reply
 from ..config import ModelSettings
 from ..engines.interface import EngineLost, OnText, Request
 from ..engines.opening import open_engine
+from ..engines.providers.credentials import Credentials
+from .outages import PatientEngine
 
 
 class Actor:
@@ -29,15 +31,29 @@ class Actor:
 class ModelActor(Actor):
     """One loaded copy of a model."""
 
-    def __init__(self, model: ModelSettings, steerable: bool = False, api_key: str | None = None) -> None:
-        self.model, self.steerable, self.api_key = model, steerable, api_key
+    def __init__(
+        self,
+        model: ModelSettings,
+        steerable: bool = False,
+        credentials: Credentials | None = None,
+        has_spares: bool = False,
+    ) -> None:
+        """`has_spares` says that other URLs serve the same model."""
+        self.model, self.steerable, self.credentials, self.has_spares = (
+            model,
+            steerable,
+            credentials,
+            has_spares,
+        )
 
 
 class EngineActor(ModelActor):
     """A model that generates, or the one client of a URL that has a rate limit."""
 
     async def start(self) -> None:
-        self.engine = await open_engine(self.model, self.steerable, self.api_key)
+        self.engine = await open_engine(self.model, self.steerable, self.credentials)
+        if self.model.url:
+            self.engine = PatientEngine(self.engine, self.model.url[0], self.has_spares)
 
     async def generate(self, request: Request) -> Reply:
         try:

@@ -1,5 +1,6 @@
 """The one way to keep models ready: a pool of loaded copies, or of servers, for each."""
 
+import time
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
@@ -7,10 +8,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 from ...agents.debate.chat import Reply
 from ...agents.errors import InputError
+from ..budget.ledger import LedgerHandle
+from ..budget.metering import metered, opened_account
 from ..config import ModelSettings, PoolSettings
 from ..engines.interface import Engine, OnText, Request, Unreachable
-from ..engines.opening import api_key_for, open_engine
+from ..engines.opening import credentials_for, open_engine
 from .hardware import Hardware
+from .outages import LONGEST_OUTAGE, PatientEngine, server_down
 from .pool import Member, Outcome, Pool, with_replays
 
 if TYPE_CHECKING:
@@ -26,7 +30,9 @@ class Clients:
         self.models: dict[str, ModelSettings] = {}
         for model in models:
             self.models.setdefault(model.key, model)
-        self.api_keys = {(key, url): api_key_for(m, url) for key, m in self.models.items() for url in m.url}
+        self.credentials = {
+            (key, url): credentials_for(m, url) for key, m in self.models.items() for url in m.url
+        }
         self._open: dict[tuple[str, str], Engine] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -39,7 +45,8 @@ class Clients:
         if (key, handle) not in self._open:
             from ..engines.openai import OpenAIEngine
 
-            self._open[key, handle] = OpenAIEngine(self.models[key], handle, self.api_keys[key, handle])
+            engine = OpenAIEngine(self.models[key], handle, self.credentials[key, handle])
+            self._open[key, handle] = PatientEngine(engine, handle, len(self.models[key].url) > 1)
         return self._open[key, handle]
 
     async def close(self) -> None:
@@ -51,6 +58,7 @@ class Host:
     """Use it inside `async with`. With `hardware`, models load in Ray actors, and otherwise in this process.
 
     The models whose keys are in `steered` can be steered. `actor` is for work other than generating.
+    Calls through `engines` are reserved in `ledger`.
     """
 
     def __init__(
@@ -59,11 +67,14 @@ class Host:
         hardware: Hardware | None = None,
         steered: Collection[str] = (),
         actor: "type[ModelActor] | None" = None,
+        ledger: LedgerHandle | None = None,
     ) -> None:
         self.clients, self.hardware, self._steered, self._actor = clients, hardware, steered, actor
+        self.ledger = ledger
         self.pools: dict[str, Pool] = {}
         self.engines: Mapping[str, Engine] = {key: _PooledEngine(self, key) for key in clients.models}
-        self.has_answered = False
+        self._silent_since: dict[str, float | None] = {}
+        """For each model that has answered, since when none of its servers has."""
 
     async def __aenter__(self) -> Self:
         if self.hardware:
@@ -91,18 +102,25 @@ class Host:
                 raise
             finally:
                 self.pools[key].release(member)
-            self.has_answered = True
+            self.note_answer(key)
             return outcome
 
         return await with_replays(attempt)
 
+    def note_answer(self, key: str) -> None:
+        self._silent_since[key] = None
+
     def note_silence(self, key: str, member: Member, error: Unreachable) -> None:
         """Send no more work to this member for a while, if it is the server that did not answer."""
         urls = self.clients.models[key].url
-        silent = bool(urls) and error.url == urls[member.number]
+        if not urls or error.url != urls[member.number] or self.pools[key].cooldown(member):
+            return
         # A server that has answered before may be restarting. One that never has is a mistake.
-        if silent and not self.pools[key].cooldown(member) and not self.has_answered:
+        if key not in self._silent_since:
             raise InputError(f"{error} Check the URL, and that the server is up.") from None
+        since = self._silent_since[key] = self._silent_since[key] or time.monotonic()
+        if time.monotonic() - since > LONGEST_OUTAGE:
+            raise server_down(error) from None
 
     async def _pool(self, model: ModelSettings, stack: AsyncExitStack) -> Pool:
         # A rate holds only if one client makes all the requests, so on Ray that client is an actor.
@@ -123,7 +141,8 @@ class Host:
 
             def client(number: int) -> RemoteActor:
                 url = model.url[number]
-                return spawn(EngineActor, model.varied(url=url), False, self.clients.api_keys[model.key, url])
+                credentials = self.clients.credentials[model.key, url]
+                return spawn(EngineActor, model.varied(url=url), False, credentials, len(model.url) > 1)
 
             return ActorPool(model.name, model.slots(kind), PoolSettings(min=len(model.url)), client)
         copies = sum(each.replicas.min for each in self.clients.models.values() if not each.url)
@@ -132,9 +151,8 @@ class Host:
         pool = ActorPool(
             model.name, model.slots(kind), model.replicas, lambda _: spawn(*arguments, **resources)
         )
-        if not resources[
-            "num_gpus"
-        ]:  # A full batch takes minutes, and a newcomer should see a debate sooner.
+        # On a CPU a full batch takes minutes, and a newcomer should see a debate sooner.
+        if not resources["num_gpus"]:
             pool.first_capacity = min(pool.capacity, _FIRST_BATCH_ON_A_CPU)
         return pool
 
@@ -148,9 +166,13 @@ class _PooledEngine:
 
     async def generate(self, request: Request, on_text: OnText | None = None) -> Reply:
         clients = self.host.clients
-        return await self.host.use(
-            self.key, lambda on: clients.engine(self.key, on).generate(request, on_text)
-        )
+
+        async def ask(handle: str | Engine) -> Reply:
+            async with opened_account(self.host.ledger) as account:
+                engine = metered(clients.engine(self.key, handle), clients.models[self.key], account)
+                return await engine.generate(request, on_text)
+
+        return await self.host.use(self.key, ask)
 
     async def close(self) -> None:
         pass

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from ..engines.interface import EngineLost
+from ..engines.interface import EngineLost, Unreachable
 
 Outcome = TypeVar("Outcome")
 ATTEMPTS = 6
@@ -16,11 +16,16 @@ _COOLDOWN_SECONDS = 20.0
 
 async def with_replays(attempt: Callable[[], Awaitable[Outcome]]) -> Outcome:
     """Do some work, and do it again whenever what it ran on is lost. Meanwhile its pool replaces that."""
-    for failures in range(1, ATTEMPTS):
-        with suppress(EngineLost):
+    losses = 0
+    while True:
+        try:
             return await attempt()
-        await asyncio.sleep(0.25 * failures)  # Time for the pool to notice who died.
-    return await attempt()
+        except Unreachable:
+            pass  # `Host.note_silence` decides how long servers are waited for.
+        except EngineLost:
+            if (losses := losses + 1) == ATTEMPTS:
+                raise
+        await asyncio.sleep(0.25 * max(1, losses))  # Time for the pool to notice who died.
 
 
 @dataclass(eq=False)

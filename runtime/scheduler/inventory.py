@@ -23,14 +23,19 @@ def _hashed(problem: Problem) -> int:
 class Inventory:
     """It keeps two numbers for each debate and none of their text, so a million fit in memory."""
 
-    def __init__(self, stage: StageFolder, team: TeamSpec, wanted: Wanted) -> None:
+    def __init__(self, stage: StageFolder, team: TeamSpec, wanted: Wanted, replaced: bool = False) -> None:
+        """A stage that is about to be `replaced` counts as empty."""
+        self.replaced = replaced
         self.shards, self.team, self.wanted = Shards(stage), team, wanted
         self.totals, self.left, kept = Totals(), 0, 0
         self.edited: dict[str, Problem] = {}
         """The problems that differ from their saved debates' in any way, by id."""
         self._saved: dict[int, int] = {}
-        for record in self.shards.light_records():
-            self._saved[slot(record["id"], record["sample"])] = _hashed(Trace.problem_of(record))
+        unscored: set[int] = set()
+        for record in () if replaced else self.shards.light_records():
+            self._saved[key := slot(record["id"], record["sample"])] = _hashed(Trace.problem_of(record))
+            if team.scored and record["score"] is None:
+                unscored.add(key)
             self.totals.count(record, team.cost)
         for problem, sample in wanted():
             if (saved := self._saved.get(slot(problem.id, sample))) is None:
@@ -42,10 +47,15 @@ class Inventory:
         self.unwanted: set[int] = set()
         if kept < len(self._saved):
             self.unwanted = self._saved.keys() - (slot(problem.id, sample) for problem, sample in wanted())
+        self.unjudged = len(unscored - self.unwanted)
 
     @property
     def is_exact(self) -> bool:
         return not (self.left or self.edited or self.unwanted)
+
+    def traces(self) -> Iterator[Trace]:
+        """The saved debates that are wanted, as they are now wanted."""
+        return filter(None, map(self.revised, () if self.replaced else self.shards))
 
     def pending(self) -> Iterator[tuple[Problem, int]]:
         return ((p, sample) for p, sample in self.wanted() if slot(p.id, sample) not in self._saved)
@@ -66,7 +76,12 @@ class Inventory:
         return regraded(trace, problem, self.team) if problem else trace
 
     def reusable(self, traces: Iterable[Trace]) -> Iterator[Trace]:
-        """Debates from elsewhere that stand for pending ones, whatever their ids, each used at most once."""
+        """Debates from elsewhere that stand for pending ones, graded against those problems."""
+        for trace, problem in self.matches(traces):
+            yield trace if problem == trace.problem else regraded(trace, problem, self.team)
+
+    def matches(self, traces: Iterable[Trace]) -> Iterator[tuple[Trace, Problem]]:
+        """Each debate that can stand for a pending one, whatever its id, ungraded, with that problem."""
         pending: dict[tuple[int, int], dict[str, Problem]] | None = None
         used: set[tuple[int, int, str]] = set()
         for trace in traces:
@@ -78,8 +93,7 @@ class Inventory:
             here_already = self._saved.get(slot(id, trace.sample)) == _hashed(trace.problem)
             if (problems := pending.get(key)) and not here_already and (*key, id) not in used:
                 used.add((*key, id))
-                problem = problems.pop(id if id in problems else next(iter(problems)))
-                yield trace if problem == trace.problem else regraded(trace, problem, self.team)
+                yield trace, problems.pop(id if id in problems else next(iter(problems)))
 
     def _asked(self, problem: Problem) -> int:
         """Equal for two problems that the team cannot tell apart."""

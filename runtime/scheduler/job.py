@@ -1,17 +1,21 @@
 """A generation job: the debates that one team owes one stage, and the account of how they went."""
 
+import asyncio
+import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
+from itertools import chain, islice
 from typing import TypedDict
 
 from ...agents.config import TaskSettings
 from ...agents.debate.trace import Trace, TraceRecord
-from ...agents.errors import InputError, first_line
+from ...agents.errors import DeadEnd, InputError, first_line
 from ...agents.problem import Problem
 from ...agents.sections import Section
 from ...agents.urls import without_secrets
+from ...agents.wording import counted
+from ..budget.spending import Spending
 from ..progress import console
 from ..store.decision import USE_FROM, Decision, carry_out, decide
 from ..store.fingerprint import Fingerprint, Pending, changes
@@ -20,9 +24,13 @@ from ..store.shards import Shards
 from ..store.stage import StageFolder
 from ..store.totals import DebateSummary
 from ..teams.spec import TeamSpec
+from .empty_turns import EmptyTurns
 from .inventory import Inventory
 
 _FAILURES = "failures.json"
+_REPLACE_EVERY = 60.0
+_RECOUNTED = 200
+"""How many saved debates are read again to see whether their turns were empty."""
 
 
 class Failure(TypedDict):
@@ -31,6 +39,19 @@ class Failure(TypedDict):
     error: str
     lasting: bool
     """Whether another try would fail in the same way."""
+
+
+@dataclass
+class _Reuse:
+    """The debates that a job can have for nothing."""
+
+    debates: int = 0
+    unjudged: int = 0
+    needs_checker: bool = False
+
+
+def reason_for(error: BaseException) -> str:
+    return first_line(error) or type(error).__name__
 
 
 def debates_section(team: TeamSpec, task: TaskSettings) -> Section:
@@ -52,11 +73,18 @@ class GenerationJob:
     """Whether an earlier run's stage may stand for this one. Otherwise its debates are copied."""
     reuse: Callable[[], Iterable[Trace]] | None = None
     """The debates to take what can be had for nothing from. The default is those of earlier runs."""
+    stops_on_empty_turns: bool = False
+    """Whether a speaker whose limit leaves it nothing to say stops the job. Otherwise it is only reported."""
 
     def __post_init__(self) -> None:
         self.failures: list[Failure] = []
         self.unsaved: list[TraceRecord] = []
-        self._closed = False
+        self.rejudged: list[Trace] = []
+        """Saved debates whose new judgements are not saved yet."""
+        self.empty_turns = EmptyTurns(self.team)
+        self.out_of_budget = self._closed = False
+        self._judges_error = "The judge gave no usable score"
+        self._replaced_at = time.monotonic()
         self._inventories: dict[StageFolder, Inventory] = {}
 
     @cached_property
@@ -65,9 +93,14 @@ class GenerationJob:
         own = self.run.stage(self.path)
 
         def is_whole(stage: StageFolder) -> bool:
-            return (stage == own or self.may_borrow) and self._inventory(stage).is_exact
+            if stage != own and not self.may_borrow:
+                return False
+            inventory = self._inventory(stage)
+            return inventory.is_exact and not (inventory.unjudged and self._may_judge_again)
 
         decision = decide(self.run, self.path, self.fingerprint, is_whole)
+        if decision.action == "start":
+            self._inventories[own] = Inventory(own, self.team, self._wanted, replaced=True)
         inventory = self._inventory(decision.stage)
         if id := inventory.reworded():
             raise InputError(
@@ -92,21 +125,35 @@ class GenerationJob:
     @cached_property
     def to_ask(self) -> int:
         """How many of them cannot be had for nothing."""
-        return self._inventory(self.stage).left - sum(1 for _ in self._reusable())
+        return self._inventory(self.stage).left - self._reuse.debates
+
+    @cached_property
+    def to_judge_again(self) -> int:
+        """How many of the debates that exist would be judged again."""
+        unjudged = self._inventory(self.stage).unjudged + self._reuse.unjudged
+        return unjudged if unjudged and self._may_judge_again else 0
 
     @property
     def awaited(self) -> Pending | None:
-        """What its debates are to a later step of the plan, while some are still to be asked for."""
-        if self._closed or not self.to_ask:
+        """What its debates are to a later step of the plan, while there is work to do on them."""
+        if self._closed:
             return None
-        return Pending(f"{self.to_ask:,} more would be held, as with a higher task.limit or more problems")
+        if self.to_ask:
+            return Pending(
+                f"{self.to_ask:,} more would be held, as with a higher task.limit or more problems"
+            )
+        if self.to_judge_again:
+            return Pending(f"{self.to_judge_again:,} would be judged again")
+        # Planning never runs a user's checker, which may be slow or cost money.
+        if self._reuse.needs_checker or any(p.checker for p in self._inventory(self.stage).edited.values()):
+            return Pending("task.checker would grade them again")
+        return None
 
     def traces(self) -> Iterator[Trace]:
         """The wanted debates that exist already, here or elsewhere. It need not be open."""
         if self._closed:
             return iter(Shards(self.stage))
-        inventory = self._inventory(self.stage)
-        return chain(filter(None, map(inventory.revised, inventory.shards)), self._reusable())
+        return chain(self._inventory(self.stage).traces(), self._reusable())
 
     def open(self) -> None:
         """Bring the stage into line with the problems, as far as that costs nothing."""
@@ -120,29 +167,72 @@ class GenerationJob:
                 inventory.shards.revise(inventory.revised)
             if inventory.unwanted:
                 console.print(
-                    f"{self.label}: {len(inventory.unwanted):,} debates are no longer asked for, and are "
-                    f"kept in {self.stage}/spare."
+                    f"{self.label}: keeping {counted(len(inventory.unwanted), 'debate')} no longer asked for "
+                    f"in {self.stage}/spare."
                 )
             reused = self._reusable()
             if (first := next(reused, None)) or revising:
                 inventory.shards.add_all(chain([first], reused) if first else ())
                 self._inventories.clear()
         inventory = self._inventory(self.stage)
-        self.totals, self.left = inventory.totals, inventory.left
+        self.totals, self.left, self.unjudged = inventory.totals, inventory.left, inventory.unjudged
+        self._uncounted = self.totals.debates
+        if self.stops_on_empty_turns and self.decision.action in ("start", "resume"):
+            for trace in islice(Shards(self.stage), _RECOUNTED):
+                self.empty_turns.count(trace.turns)
+                self._uncounted -= 1
         if self.decision.needs_work:
             self.stage.write_json("planned.json", {"debates": self.wanted})
 
     def pending(self) -> Iterator[tuple[Problem, int]]:
         return self._inventory(self.stage).pending()
 
-    def add(self, record: TraceRecord) -> None:
-        self.unsaved.append(record)
+    @property
+    def to_judge(self) -> int:
+        return self.unjudged if self.unjudged and self._may_judge_again else 0
+
+    def traces_to_judge(self) -> Iterator[Trace]:
+        return Shards(self.stage).unscored() if self.to_judge else iter(())
+
+    def add(self, trace: Trace) -> None:
+        self.unsaved.append(record := trace.to_record())
         self.left -= 1
+        if self.team.scored and trace.score is None:
+            self.unjudged += 1
         self.totals.count(record, self.team.cost)
+        self.empty_turns.count(trace.turns)
+
+    def add_judgement(self, saved: Trace, judged: Trace) -> None:
+        if judged != saved:
+            self.rejudged.append(judged)
+        if judged.score is not None:
+            self.unjudged -= 1
+        self.totals.count_turns(judged.to_record()["turns"][len(saved.turns) :], self.team.cost)
+        self.empty_turns.count(judged.turns[len(saved.turns) :])
+
+    async def save(self, everything: bool) -> list[TraceRecord]:
+        """Returns the new debates. New judgements mean rewriting shards, so they are saved less often."""
+        records, self.unsaved = self.unsaved, []
+        if records:
+            await asyncio.to_thread(Shards(self.stage).add, records)
+        if self.rejudged and (everything or time.monotonic() - self._replaced_at > _REPLACE_EVERY):
+            traces, self.rejudged = self.rejudged, []
+            await asyncio.to_thread(Shards(self.stage).replace, traces)
+            self._replaced_at = time.monotonic()
+        return records
+
+    def check_empty_turns(self, least_turns: int) -> None:
+        """Debates in which a speaker never spoke are worthless, so other settings may replace them all."""
+        if self.stops_on_empty_turns and (complaint := self.empty_turns.complaint(least_turns)):
+            if not self._uncounted:
+                self.stage.mark_dead_end()
+            raise DeadEnd(complaint)
+
+    def fail_judgement(self, error: BaseException) -> None:
+        self._judges_error = reason_for(error)
 
     def fail(self, problem: Problem, sample: int, error: BaseException, lasting: bool) -> None:
-        reason = first_line(error) or type(error).__name__
-        self.failures.append(Failure(id=problem.id, sample=sample, error=reason, lasting=lasting))
+        self.failures.append(Failure(id=problem.id, sample=sample, error=reason_for(error), lasting=lasting))
 
     def close(self, interrupted: bool = False) -> None:
         """Write down how the stage stands. One that was `interrupted` may have failed to save a debate."""
@@ -153,6 +243,22 @@ class GenerationJob:
             self.stage.write_json(_FAILURES, self.failures)
             if self.complete and not interrupted:
                 self.stage.finish(self.summary)
+
+    @property
+    def spent(self) -> Spending:
+        """On the stage's saved debates, at today's prices."""
+        totals = self._inventory(self.stage).totals
+        return Spending(totals.tokens, totals.cost)
+
+    @property
+    def missing_judgements(self) -> str | None:
+        """What the command says of them."""
+        if not self.unjudged:
+            return None
+        missing = f"{self.label} lacks {counted(self.unjudged, 'judgement')} of {self.totals.debates:,}."
+        if not self._may_judge_again:
+            return f"{missing} A new --out with --from asks the judges again."
+        return f"{missing} {self._judges_error}. Run again to ask the judges alone."
 
     @property
     def summary(self) -> DebateSummary:
@@ -175,6 +281,11 @@ class GenerationJob:
         failures = own.read_json(_FAILURES) if own.result and own.exists(_FAILURES) else []
         return failures if failures and self.run.paid_downstream([self.path]) else []
 
+    @cached_property
+    def _may_judge_again(self) -> bool:
+        """Not once paid work has been made from the scores as they are."""
+        return not self.run.paid_downstream([self.path])
+
     def _wanted(self) -> Iterator[tuple[Problem, int]]:
         given_up = {(failure["id"], failure["sample"]) for failure in self._given_up}
         for problem in self.problems():
@@ -187,10 +298,23 @@ class GenerationJob:
             self._inventories[stage] = Inventory(stage, self.team, self._wanted)
         return self._inventories[stage]
 
+    @cached_property
+    def _reuse(self) -> _Reuse:
+        reuse = _Reuse()
+        for trace, problem in self._inventory(self.stage).matches(self._elsewhere()):
+            reuse.debates += 1
+            if self.team.scored and trace.score is None:
+                reuse.unjudged += 1
+            if problem.checker and problem != trace.problem:
+                reuse.needs_checker = True
+        return reuse
+
     def _reusable(self) -> Iterator[Trace]:
-        inventory = self._inventory(self.stage)
-        if not inventory.left:
+        return self._inventory(self.stage).reusable(self._elsewhere())
+
+    def _elsewhere(self) -> Iterator[Trace]:
+        if not self._inventory(self.stage).left:
             return iter(())
         earlier = (Shards(stage, part) for stage in self.decision.matching for part in ("traces", "spare"))
         elsewhere = self.reuse() if self.reuse else chain.from_iterable(earlier)
-        return inventory.reusable(chain(Shards(self.stage, "spare"), elsewhere))
+        return chain(() if self.decision.action == "start" else Shards(self.stage, "spare"), elsewhere)

@@ -5,6 +5,9 @@ from dataclasses import replace
 from ...agents.debate.trace import Trace
 from ...agents.problem import Problem
 from ..blocking import wait_for
+from ..budget.ledger import Ledger
+from ..budget.prices import check_prices
+from ..budget.spending import budget_of
 from ..hosting.host import Clients, Host
 from ..teams.speakers import Listener
 from ..teams.spec import TeamSpec
@@ -17,10 +20,13 @@ def hold_debate(team: TeamSpec, problem: Problem, listener: Listener | None = No
 
 
 def debate_here(team: TeamSpec, problem: Problem, listener: Listener | None = None) -> Trace:
+    """The team's budget, if it has one, is for this debate alone."""
     team = team.for_problems(lambda: [problem])
+    models, budget = [seat.model for seat in team.speakers], budget_of(team.scheduling)
+    check_prices(team.speakers, team)
 
     async def hold() -> Trace:
-        async with Host(Clients(seat.model for seat in team.speakers)) as host:
+        async with Host(Clients(models), ledger=budget and Ledger(budget)) as host:
             return await team.play_and_score(problem, host.engines, listener=listener)
 
     return wait_for(hold())

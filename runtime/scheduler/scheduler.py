@@ -1,20 +1,28 @@
 """Working through generation jobs on Ray: many debates in flight, each saved soon after it ends."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain
 
 from ray.util.metrics import Counter, Gauge
 
 from ...agents.debate.trace import Trace
-from ...agents.errors import InputError, MootError, RequestError
+from ...agents.errors import ContextOverflow, InputError, MootError, RequestError
 from ...agents.problem import Problem
 from ..blocking import first_error
+from ..budget.ledger import LedgerHandle
+from ..budget.pacing import Pacing
+from ..budget.spending import BudgetSpent, Spending, budget_of, read_spent, write_spent
 from ..hosting.hardware import Hardware
+from ..hosting.outages import ServerDown
 from ..hosting.pool import with_replays
-from ..progress import Progress, console
-from ..store.shards import Shards
-from .job import GenerationJob
+from ..progress import Progress
+from . import probation
+from .empty_turns import ENOUGH_TURNS
+from .job import GenerationJob, reason_for
+from .probation import Probation
 from .workers import Reservation, WorkerPools
 
 _SAVE_EVERY = 2.0
@@ -22,15 +30,35 @@ _MOST_UNSAVED = 20_000
 _FAILURES_IN_A_ROW = 100
 
 
+@dataclass
+class _Debate:
+    """One to hold, and to judge if its team is scored. One that is `saved` has only to be judged."""
+
+    problem: Problem
+    sample: int
+    saved: Trace | None = None
+    trace: Trace | None = None
+    """As far as it has got, so that a lost judge does not cost the debate."""
+
+
 class Scheduler:
     """`_feed` starts a debate when the pools have room, `_hold` sees it through, and `_save` drains them."""
 
     def __init__(
-        self, jobs: Sequence[GenerationJob], progress: Progress, on_trace: Callable[[Trace], None]
+        self,
+        jobs: Sequence[GenerationJob],
+        progress: Progress,
+        on_trace: Callable[[Trace], None],
+        ledger: LedgerHandle | None,
     ) -> None:
         self.jobs, self.progress, self.on_trace = jobs, progress, on_trace
-        self.workers = WorkerPools([job.team for job in jobs], Hardware.of_cluster())
+        self.workers = WorkerPools([job.team for job in jobs], Hardware.of_cluster(), ledger)
+        budget = budget_of(jobs[0].team.scheduling)
+        self._pacing = Pacing(budget, ledger) if budget and ledger else None
+        self._probations = {job: Probation(job.team, job.stops_on_empty_turns) for job in jobs}
         self._in_flight = self._failures_in_a_row = 0
+        self._has_worked = any(job.totals.debates for job in jobs)
+        self._spent_elsewhere = read_spent(jobs[0].run) - self._spent_here()
         self._ended = asyncio.Event()
         self._debates = Counter("moot_debates", "Debates, by how they ended.", ("outcome",))
         self._tokens = Counter("moot_tokens", "Tokens in saved debates, in and out.")
@@ -38,98 +66,132 @@ class Scheduler:
         self._flying = Gauge("moot_debates_in_flight", "Debates under way.")
 
     async def run(self) -> None:
-        stopping = asyncio.Event()
         async with self.workers:
-            saver = asyncio.create_task(self._save(stopping))
-            try:
-                async with asyncio.TaskGroup() as group:
-                    reporter = group.create_task(self._report(saver))
-                    await self._feed(group)
-                    while self._in_flight:
-                        await self._next_ending()
-                    reporter.cancel()
-            except BaseExceptionGroup as errors:
-                raise first_error(errors) from None
-            finally:
-                stopping.set()
-                await saver
-                self._show()
+            await self._work_through(lambda job: chain(_to_judge(job), _to_hold(job)))
+            if any(job.to_judge for job in self.jobs):
+                await self._work_through(_to_judge)
 
-    async def _feed(self, group: asyncio.TaskGroup) -> None:
-        for team, job in enumerate(self.jobs):
-            for problem, sample in job.pending():
-                while not self._may_start(job):
-                    if not self._in_flight and not any(each.unsaved for each in self.jobs):
-                        console.print(
-                            "The budget is spent: raise debate.max_tokens or debate.max_cost to go on."
-                        )
-                        return
+    async def _work_through(self, debates: Callable[[GenerationJob], Iterable[_Debate]]) -> None:
+        stopping = asyncio.Event()
+        saver = asyncio.create_task(self._save(stopping))
+        try:
+            async with asyncio.TaskGroup() as group:
+                reporter = group.create_task(self._report(saver))
+                for team, job in enumerate(self.jobs):
+                    await self._feed(team, debates(job), group)
+                while self._in_flight:
                     await self._next_ending()
-                reserved = await self.workers.reserve(team)
-                self._in_flight += 1
-                group.create_task(self._hold(job, problem, sample, reserved))
+                reporter.cancel()
+        except BaseExceptionGroup as errors:
+            raise first_error(errors) from None
+        finally:
+            stopping.set()
+            await saver
+            self._show()
+
+    async def _feed(self, team: int, debates: Iterable[_Debate], group: asyncio.TaskGroup) -> None:
+        job = self.jobs[team]
+        for debate in debates:
+            while not await self._may_start(job, debate, under_way := self._in_flight):
+                if not under_way and len(job.unsaved) <= _MOST_UNSAVED:
+                    job.out_of_budget = True
+                    return
+                if under_way == self._in_flight:
+                    await self._next_ending()
+            reserved = await self.workers.reserve(team)
+            self._in_flight += 1
+            group.create_task(self._hold(job, debate, reserved))
 
     async def _next_ending(self) -> None:
         self._ended.clear()
         await self._ended.wait()
 
-    def _may_start(self, job: GenerationJob) -> bool:
-        """Whether storage keeps up, and the budget covers one more debate of the usual size."""
-        budget, totals = job.team.scheduling, [each.totals for each in self.jobs]
+    async def _may_start(self, job: GenerationJob, debate: _Debate, under_way: int) -> bool:
+        """Whether storage keeps up, the team has shown that it works, and the budget covers one more."""
         if len(job.unsaved) > _MOST_UNSAVED:
             return False
-        if budget.max_tokens is None and budget.max_cost is None:
+        if under_way >= probation.DEBATES_AT_ONCE and not self._probations[job].is_over:
+            return False
+        if not (pacing := self._pacing):
             return True
-        if not job.totals.debates:
-            return not self._in_flight
-        ahead = (self._in_flight + 1) / job.totals.debates
-        tokens = sum(each.tokens for each in totals) + ahead * job.totals.tokens
-        cost = sum(each.cost for each in totals) + ahead * job.totals.cost
-        return tokens <= (budget.max_tokens or tokens) and cost <= (budget.max_cost or cost)
+        usual = Spending() if debate.saved else job.spent * (1 / max(1, job.totals.debates))
+        return await with_replays(lambda: pacing.allows(job.team, debate.problem, under_way, usual))
 
-    async def _hold(self, job: GenerationJob, problem: Problem, sample: int, reserved: Reservation) -> None:
-        unused = [reserved]
+    async def _hold(self, job: GenerationJob, debate: _Debate, reserved: Reservation) -> None:
+        unused, error = [reserved], None
 
-        async def attempt() -> Trace:
+        async def attempt() -> None:
             if not unused:
                 self._debates.inc(tags={"outcome": "replayed"})
                 unused.append(await self.workers.reserve(reserved.team))
-            return await self.workers.debate(unused.pop(), problem, sample)
+            async with self.workers.holding(held := unused.pop()):
+                debate.trace = debate.trace or await self.workers.debate(held, debate.problem, debate.sample)
+                if job.team.scored:
+                    debate.trace = await self.workers.score(held, debate.trace)
 
         try:
-            trace = await with_replays(attempt)
+            await with_replays(attempt)
         except InputError:
-            raise
-        except Exception as error:
-            self._fail(job, problem, sample, error)
-        else:
-            self._failures_in_a_row = 0
-            job.add(trace.to_record())
-            self.on_trace(trace)
+            raise  # Nothing is kept, so that mending the setting does not conflict with saved debates.
+        except Exception as failure:
+            error = failure
         finally:
             self._in_flight -= 1
             self._ended.set()
+        self._probations[job].note_debate(debate.trace.turns if debate.trace else ())
+        if debate.trace:
+            self._keep(job, debate.trace, debate.saved)
+        if error:
+            self._fail(job, debate, error)
+        else:
+            self._failures_in_a_row, self._has_worked = 0, True
 
-    def _fail(self, job: GenerationJob, problem: Problem, sample: int, error: Exception) -> None:
+    def _keep(self, job: GenerationJob, trace: Trace, saved: Trace | None) -> None:
+        before = self._pacing and job.spent
+        if saved:
+            job.add_judgement(saved, trace)
+        else:
+            job.add(trace)
+            self.on_trace(trace)
+        if self._pacing and before:
+            self._pacing.note_debate(job.spent - before)
+        job.check_empty_turns(ENOUGH_TURNS)
+
+    def _fail(self, job: GenerationJob, debate: _Debate, error: Exception) -> None:
+        if isinstance(error, ServerDown):
+            raise error
+        if isinstance(error, BudgetSpent) and self._pacing:
+            self._pacing.refusals += 1
+            job.out_of_budget = True
+            return
         lasting = isinstance(error, RequestError)
-        job.fail(problem, sample, error, lasting)
-        self._debates.inc(tags={"outcome": "failed"})
+        if debate.trace:
+            job.fail_judgement(error)
+        else:
+            job.fail(debate.problem, debate.sample, error, lasting)
+            self._debates.inc(tags={"outcome": "failed"})
         # Some problems always fail, and after a resume they all come first, so they must not stop the run.
-        if not (lasting and job.totals.debates):
-            self._failures_in_a_row += 1
-        if self._failures_in_a_row == _FAILURES_IN_A_ROW:
-            raise MootError(f"{_FAILURES_IN_A_ROW} debates failed in a row: {job.failures[-1]['error']}")
+        # Nor must a judge that is merely out, because the debates are kept and can be judged later.
+        if (lasting and self._has_worked) or (debate.trace and not lasting):
+            return
+        self._failures_in_a_row += 1
+        others_are_paid = self._probations[job].applies and not isinstance(error, ContextOverflow)
+        most = probation.LONGEST if others_are_paid and not self._has_worked else _FAILURES_IN_A_ROW
+        if self._failures_in_a_row >= most:
+            failed = "judgements" if debate.trace else "debates"
+            raise MootError(f"{self._failures_in_a_row} {failed} failed in a row: {reason_for(error)}.")
 
     async def _save(self, stopping: asyncio.Event) -> None:
         """Never cancelled, so that an interrupt cannot come between taking records and writing them."""
+        written = None
         while True:
             with suppress(TimeoutError):
                 await asyncio.wait_for(stopping.wait(), _SAVE_EVERY)
-            last = stopping.is_set()
+            last, spent = stopping.is_set(), self._spent_elsewhere + self._spent_here()
+            if not self._pacing and spent != written:  # With no ledger to keep count for a later budget.
+                await asyncio.to_thread(write_spent, self.jobs[0].run, written := spent)
             for job in self.jobs:
-                records, job.unsaved = job.unsaved, []
-                if records:
-                    await asyncio.to_thread(Shards(job.stage).add, records)
+                if records := await job.save(last):
                     self._debates.inc(len(records), {"outcome": "saved"})
                     turns = (turn for record in records for turn in record["turns"])
                     if tokens := sum(turn["prompt_tokens"] + turn["completion_tokens"] for turn in turns):
@@ -137,6 +199,9 @@ class Scheduler:
             self._ended.set()
             if last:
                 return
+
+    def _spent_here(self) -> Spending:
+        return sum((job.spent for job in self.jobs), Spending())
 
     async def _report(self, saver: asyncio.Task[None]) -> None:
         while not saver.done():
@@ -154,3 +219,11 @@ class Scheduler:
         failed = sum(len(job.failures) for job in self.jobs)
         note = f"{sum(each.tokens for each in totals):,} tokens" + (f", {failed} failed" if failed else "")
         self.progress.update(sum(each.debates for each in totals), note)
+
+
+def _to_hold(job: GenerationJob) -> Iterable[_Debate]:
+    return (_Debate(problem, sample) for problem, sample in job.pending())
+
+
+def _to_judge(job: GenerationJob) -> Iterable[_Debate]:
+    return (_Debate(trace.problem, trace.sample, trace, trace) for trace in job.traces_to_judge())

@@ -8,13 +8,16 @@ from typing import Any, Literal
 
 from ...agents.debate.trace import Trace
 from ...agents.errors import DeadEnd, MootError
+from ...agents.wording import counted
 from ..blocking import wait_for
+from ..budget.spending import Spending, budget_of, budget_spent, read_spent, write_spent
 from ..progress import Progress, console
 from ..ray_session import ray_session
 from ..store.decision import Decision, carry_out, decide
 from ..store.fingerprint import Fingerprint
 from ..store.run import Run
 from ..store.stage import StageFolder
+from .empty_turns import ENOUGH_TURNS
 from .job import GenerationJob
 
 
@@ -28,6 +31,7 @@ class ComputeStep:
     work: Callable[[StageFolder], Mapping[str, Any]]
     description: str = ""
     """What a dry run says of it."""
+    shortfalls = ()
 
     @cached_property
     def decision(self) -> Decision:
@@ -66,19 +70,27 @@ class GenerationStep:
     def decisions(self) -> list[Decision]:
         return [job.decision for job in self.jobs]
 
+    @property
+    def shortfalls(self) -> list[str]:
+        """Once it is done, the failures that later steps can go on without."""
+        return [job.missing_judgements for job in self.jobs if job.missing_judgements]
+
     def do(self) -> None:
         self.on_start()
+        own = (job for job in self.jobs if job.stage == job.run.stage(job.path))
+        saved = sum((job.spent for job in own), Spending())
         for job in self.jobs:
             job.open()
         interrupted = True
         try:
-            if unfinished := [job for job in self.jobs if job.left]:
-                done = sum(job.totals.debates for job in unfinished)
-                total = done + sum(job.left for job in unfinished)
-                with ray_session(), Progress(self.label, total, done) as progress:
-                    from .scheduler import Scheduler
-
-                    wait_for(Scheduler(unfinished, progress, self.on_trace).run())
+            for job in self.jobs:
+                job.check_empty_turns(ENOUGH_TURNS)
+            if unfinished := [job for job in self.jobs if job.left or job.to_judge]:
+                self._hold(unfinished, saved)
+            for job in self.jobs:
+                job.check_empty_turns(ENOUGH_TURNS if job.out_of_budget else 1)
+                if complaint := job.empty_turns.complaint():
+                    console.print(f"{job.label}: {complaint}")
             interrupted = False
         finally:
             for job in self.jobs:
@@ -86,7 +98,23 @@ class GenerationStep:
         for job in self.jobs if self.tolerate != "anything" else ():
             if job.left and not (self.tolerate == "lasting failures" and job.complete):
                 reason = job.failures[0]["error"] if job.failures else "Run again to resume"
-                raise MootError(f"{job.left} debates are left in {job.label}. {reason}.")
+                raise MootError(f"{job.label} has {counted(job.left, 'debate')} left. {reason}.")
+
+    def _hold(self, jobs: Sequence[GenerationJob], saved: Spending) -> None:
+        run, budget = jobs[0].run, budget_of(jobs[0].team.scheduling)
+        # Debates may have been saved before the run kept count, or before its models had prices.
+        spent = read_spent(run)
+        write_spent(run, Spending(spent.tokens or saved.tokens, spent.cost or saved.cost))
+        done = sum(job.totals.debates for job in jobs)
+        total = done + sum(job.left for job in jobs)
+        with ray_session(), Progress(self.label, total, done) as progress:
+            from ..hosting.ledger import shared_ledger
+            from .scheduler import Scheduler
+
+            with shared_ledger(budget, run) as ledger:
+                wait_for(Scheduler(jobs, progress, self.on_trace, ledger).run())
+        if budget and any(job.out_of_budget and (job.left or job.to_judge) for job in jobs):
+            console.print(str(budget_spent(budget, read_spent(run))))
 
 
 Step = ComputeStep | GenerationStep

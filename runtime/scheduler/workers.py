@@ -3,13 +3,15 @@
 import asyncio
 import gc
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from typing import Any, Self
 
 from ...agents.debate.trace import Trace
 from ...agents.problem import Problem
+from ..budget.ledger import LedgerHandle
+from ..budget.metering import Account, metered, opened_account
 from ..config import PoolSettings
 from ..engines.interface import Engine, Unreachable
 from ..hosting.actor_pool import ActorPool
@@ -29,7 +31,7 @@ class _TeamActor(Actor):
         self.teams, self.clients = teams, clients
 
     async def start(self) -> None:
-        for key, url in self.clients.api_keys:
+        for key, url in self.clients.credentials:
             self.clients.engine(key, url)
         # Every turn makes many short-lived objects, and each collection would walk all the imports again.
         gc.freeze()
@@ -38,20 +40,25 @@ class _TeamActor(Actor):
     async def close(self) -> None:
         await self.clients.close()
 
-    def engines(self, replicas: Replicas) -> dict[str, Engine]:
-        return {key: self.clients.engine(key, replica) for key, replica in replicas.items()}
+    def engines(self, replicas: Replicas, account: Account | None) -> dict[str, Engine]:
+        return {
+            key: metered(self.clients.engine(key, replica), self.clients.models[key], account)
+            for key, replica in replicas.items()
+        }
 
 
 class PersonaActor(_TeamActor):
     """Plays a team's personas through whole debates, so the driver makes one call a debate, not a turn."""
 
-    async def debate(self, team: int, problem: Problem, sample: int, replicas: Replicas) -> Trace:
-        return await self.teams[team].play(problem, self.engines(replicas), sample)
+    async def debate(
+        self, team: int, problem: Problem, sample: int, replicas: Replicas, account: Account | None
+    ) -> Trace:
+        return await self.teams[team].play(problem, self.engines(replicas, account), sample)
 
 
 class JudgeActor(_TeamActor):
-    async def score(self, team: int, trace: Trace, replicas: Replicas) -> Trace:
-        return await self.teams[team].score(trace, self.engines(replicas))
+    async def score(self, team: int, trace: Trace, replicas: Replicas, account: Account | None) -> Trace:
+        return await self.teams[team].score(trace, self.engines(replicas, account))
 
 
 @dataclass
@@ -61,13 +68,15 @@ class Reservation:
     team: int
     persona: Member
     replicas: dict[str, Member]
+    account: Account | None = None
 
 
 class WorkerPools:
     """Use it inside `async with`."""
 
-    def __init__(self, teams: Sequence[TeamSpec], hardware: Hardware) -> None:
-        self.teams, self._hardware = teams, hardware
+    def __init__(self, teams: Sequence[TeamSpec], hardware: Hardware, ledger: LedgerHandle | None) -> None:
+        self.teams, self._hardware, self.ledger = teams, hardware, ledger
+        self._model_keys = [{seat.name: seat.model.key for seat in team.speakers} for team in teams]
         self._loads = [Counter(seat.model.key for seat in team.speakers) for team in teams]
         self._reserving = asyncio.Lock()
         steered = {seat.model.key for team in teams for seat in team.agents if seat.steering}
@@ -99,19 +108,12 @@ class WorkerPools:
             replicas = {key: await self.host.pools[key].acquire(load) for key, load in loads}
             return Reservation(team, await self.personas.acquire(), replicas)
 
-    async def debate(self, reserved: Reservation, problem: Problem, sample: int) -> Trace:
-        """Hold a debate, and give back what was reserved for it."""
-        team, replicas = reserved.team, {key: member.handle for key, member in reserved.replicas.items()}
+    @asynccontextmanager
+    async def holding(self, reserved: Reservation) -> AsyncIterator[None]:
+        """One try at a debate, after which all that was reserved for it is given back."""
         try:
-            trace = await reserved.persona.handle.call("debate", team, problem, sample, replicas)
-            self.host.has_answered = True
-            if not self.teams[team].scored:
-                return trace
-            judge = await self.judges.acquire()
-            try:
-                return await judge.handle.call("score", team, trace, replicas)
-            finally:
-                self.judges.release(judge)
+            async with opened_account(self.ledger) as reserved.account:
+                yield
         except Unreachable as error:
             for key, member in reserved.replicas.items():
                 self.host.note_silence(key, member, error)
@@ -119,7 +121,28 @@ class WorkerPools:
         finally:
             self.personas.release(reserved.persona)
             for key, member in reserved.replicas.items():
-                self.host.pools[key].release(member, self._loads[team][key])
+                self.host.pools[key].release(member, self._loads[reserved.team][key])
+
+    async def debate(self, reserved: Reservation, problem: Problem, sample: int) -> Trace:
+        return await self._ask(reserved.persona, reserved, "debate", problem, sample)
+
+    async def score(self, reserved: Reservation, trace: Trace) -> Trace:
+        judge = await self.judges.acquire()
+        try:
+            return await self._ask(judge, reserved, "score", trace, known=len(trace.turns))
+        finally:
+            self.judges.release(judge)
+
+    async def _ask(
+        self, actor: Member, reserved: Reservation, method: str, *about: Any, known: int = 0
+    ) -> Trace:
+        """The trace's first `known` turns are from before this call."""
+        replicas = {key: member.handle for key, member in reserved.replicas.items()}
+        trace: Trace = await actor.handle.call(method, reserved.team, *about, replicas, reserved.account)
+        for turn in trace.turns[known:]:
+            if key := self._model_keys[reserved.team].get(turn.agent):
+                self.host.note_answer(key)
+        return trace
 
     def _team_pool(self, name: str, actor: type[_TeamActor], bounds: PoolSettings) -> Pool:
         def start(number: int) -> RemoteActor:

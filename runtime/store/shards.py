@@ -82,7 +82,7 @@ class Shards:
         columns = columns and list(dict.fromkeys(["id", "sample", *columns]))
         for name in self._names():
             table = self._read(name, columns)
-            slots = list(map(slot, table["id"].to_pylist(), table["sample"].to_pylist()))
+            slots = _slots(table)
             new = set(slots) - seen
             seen |= new
             if len(new) < len(table):
@@ -107,13 +107,23 @@ class Shards:
     def __iter__(self) -> Iterator[Trace]:
         return map(Trace.from_record, self.records())
 
-    def revise(self, revised: Callable[[Trace], Trace | None]) -> None:
+    def unscored(self) -> Iterator[Trace]:
+        for table in self.tables():
+            yield from map(Trace.from_record, table.filter(table["score"].is_null()).to_pylist())
+
+    def replace(self, traces: Iterable[Trace]) -> None:
+        """Put these in the place of the saved debates of the same problems and samples."""
+        new = {slot(trace.problem.id, trace.sample): trace for trace in traces}
+        names = [name for name in self._names() if new.keys() & _slots(self._read(name, ["id", "sample"]))]
+        self.revise(lambda trace: new.get(slot(trace.problem.id, trace.sample), trace), names)
+
+    def revise(self, revised: Callable[[Trace], Trace | None], names: Sequence[str] | None = None) -> None:
         """Replace each shard in which a debate changes. One that becomes None, or repeats, goes to `spare`.
 
         A shard is removed only after all of it is written elsewhere, so a crash loses nothing.
         """
         seen: set[int] = set()
-        for name in self._names():
+        for name in self._names() if names is None else names:
             traces, kept, spare = list(map(Trace.from_record, self._read(name).to_pylist())), [], []
             for trace in traces:
                 key = slot(trace.problem.id, trace.sample)
@@ -141,6 +151,10 @@ class Shards:
             raise InputError(
                 f"{self.folder}/{name} is damaged: delete it, and the next run redoes its debates."
             ) from None
+
+
+def _slots(table: pa.Table) -> list[int]:
+    return list(map(slot, table["id"].to_pylist(), table["sample"].to_pylist()))
 
 
 def _holds_debates(schema: pa.Schema) -> bool:

@@ -1,6 +1,6 @@
 """The sums over a stage's saved debates."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
@@ -39,7 +39,12 @@ class Totals:
             self.with_verdict += 1
         if record["correct"]:
             self.correct += 1
-        for turn in record["turns"]:
+        self.count_turns(record["turns"], cost)
+
+    def count_turns(
+        self, turns: Iterable[Mapping[str, Any]], cost: Callable[[Mapping[str, Any]], float]
+    ) -> None:
+        for turn in turns:
             self.prompt_tokens += turn["prompt_tokens"]
             self.completion_tokens += turn["completion_tokens"]
             self.cost = round(self.cost + cost(turn), 10)

@@ -14,6 +14,8 @@ from moot.cluster.cli.app import main
 from moot.runtime.store.exports import debates_of
 from moot.trainers.config import SftSettings
 from moot.trainers.sft.examples import usable_debates
+from support.actors import kill
+from support.billing import Billing
 from support.debates import write_problems
 from support.server import Server, error, expression_in, prompt_of, solve
 
@@ -171,16 +173,20 @@ def test_a_dead_url_is_left_for_a_living_one(debate, tmp_path):
     assert len(ids(tmp_path)) == 10
 
 
-@pytest.mark.parametrize(
-    "budget", [["debate.max_tokens=200"], ["debate.max_cost=0.65", "model.completion_price=1e4"]]
-)
-def test_a_budget_stops_the_run_resumably(debate, tmp_path, capsys, budget):
-    with Server() as server:
-        assert debate(server, *(f"--set={setting}" for setting in budget)) == 1
-        assert (len(ids(tmp_path)), len(server.requests)) == (4, 12)  # A debate is 45 tokens, and costs 0.15.
-        assert "budget is spent" in capsys.readouterr().err
-        assert debate(server) == 0
-        assert len(server.requests) == 30
+def test_a_budget_holds_across_actors_and_the_loss_of_them(debate, tmp_path, capsys):
+    bill = Billing(failures=0.02)
+
+    def behave(body):
+        if victim := {20: "PersonaActor", 50: "LedgerActor"}.get(bill.calls):
+            kill(victim)
+        return bill(body)
+
+    # A rate gives the server's client an actor of its own.
+    settings = ["debate.score=true", "debate.samples=50", "model.requests_per_minute=60000"]
+    with Server(behave) as server:
+        assert debate(server, *(f"--set={each}" for each in [*settings, "debate.max_tokens=100000"])) == 1
+    assert "budget is spent" in capsys.readouterr().err
+    assert 60_000 < bill.total <= json.loads((tmp_path / "run/spent.json").read_text())["tokens"] <= 100_000
 
 
 def test_own_functions_beside_a_recipe_run_in_the_actors(debate, tmp_path, capsysbinary):

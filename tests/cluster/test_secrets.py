@@ -61,7 +61,7 @@ def test_a_key_stays_with_the_url_that_it_was_named_for(model, second, sent, spe
     team = load_recipe({"model": model, "debate": rules}, {f"{speaker}.model": second}).team()
     assert {
         url: sent.key or None
-        for (_, url), sent in Clients(seat.model for seat in team.speakers).api_keys.items()
+        for (_, url), sent in Clients(seat.model for seat in team.speakers).credentials.items()
     } == sent
 
 

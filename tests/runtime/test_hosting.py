@@ -1,9 +1,7 @@
 """One calculation of resources, and one recovery, whatever a model is hosted for."""
 
 import asyncio
-from contextlib import suppress
 
-import psutil
 import pytest
 
 from moot.agents.errors import InputError
@@ -11,10 +9,13 @@ from moot.agents.problem import Problem
 from moot.cluster.recipe.loading import load_recipe
 from moot.runtime import hold_debate
 from moot.runtime.blocking import wait_for
+from moot.runtime.budget.spending import BudgetSpent, Spending, read_spent, write_spent
 from moot.runtime.config import ModelSettings
 from moot.runtime.hosting.hardware import Hardware
 from moot.runtime.hosting.judges import judge_service
+from moot.runtime.store.folder import Folder
 from moot.trainers.vectors.readers import readers
+from support.actors import kill
 from support.debates import SUM
 from support.server import Server
 
@@ -43,17 +44,6 @@ def test_a_judge_that_has_no_gpu_beside_training_is_refused():
         GPUS.beside(4).check_fit([ModelSettings()])
 
 
-def kill(actor):
-    """Among this process's own Ray."""
-    found = []
-    for process in psutil.Process().children(recursive=True):
-        with suppress(psutil.Error):
-            if " ".join(process.cmdline()).startswith(f"ray::{actor}"):
-                process.kill()
-                found.append(process)
-    assert found
-
-
 async def test_a_reader_of_activations_is_replaced(ray_cluster, tiny_model):
     async with readers(tiny_model) as pool:
         before = await pool.map("about", [()])
@@ -69,6 +59,18 @@ def test_a_rewards_judge_outlives_its_engine_and_its_service(ray_cluster):
             for actor in ("EngineActor", "JudgeService"):
                 kill(actor)
                 assert wait_for(judges.score(SUM, "Five.")) == 0.8
+
+
+def test_a_rewards_judge_spends_only_what_is_left_of_the_runs_budget(ray_cluster, tmp_path):
+    run = Folder(tmp_path)
+    write_spent(run, Spending(9300))
+    with Server(lambda _: '{"reason": "", "score": 80}') as server:
+        model = {"name": "m", "url": server.url}
+        team = load_recipe({"model": model, "judges": {"judge": {}}, "debate": {"max_tokens": 10_000}}).team()
+        with judge_service(team, Hardware.of_cluster(), run) as judges, pytest.raises(BudgetSpent):
+            for _ in range(100):
+                assert wait_for(judges.score(SUM, "Five.")) == 0.8
+    assert 9300 < read_spent(run).tokens == 9300 + 15 * len(server.requests) <= 10_000
 
 
 def test_one_debate_leaves_a_dead_url_for_a_living_one():

@@ -43,11 +43,13 @@ def train_grpo(
     held_out: ProblemSet,
     seed: int,
     team: TeamSpec | None = None,
+    run: Folder | None = None,
 ) -> GrpoSummary:
     """Reward an SFT `model` for right verdicts, save it to `stage / "model"`, and return a summary.
 
     `problems` may be endless, and is repeated if it is short. A problem that is in `held_out` is left
-    out. `team` has the judges, and the agents' documents. Call it inside a Ray session.
+    out. `team` has the judges, and the agents' documents. What the judges spend counts against the
+    budget of `run`. Call it inside a Ray session.
     """
     rollouts = settings.problems_per_step * settings.rollouts
     require_even_split(rollouts, "grpo.problems_per_step", train)
@@ -62,7 +64,7 @@ def train_grpo(
             from ...runtime.hosting.judges import judge_service
 
             spare = Hardware.of_cluster().beside(train.workers)
-            judge = actors.enter_context(judge_service(team, spare)).score
+            judge = actors.enter_context(judge_service(team, spare, run)).score
         run_job(job, _loop, (settings, chosen, Rewards.of(settings, judge)), _Commentary())
     curves = read_curves(stage)
     formed, right, length = (first_and_last(curves, name) for name in ("well_formed", "right", "length"))

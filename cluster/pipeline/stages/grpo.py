@@ -7,6 +7,7 @@ from ....agents.digest import Plain, digest
 from ....agents.problem import Problem
 from ....agents.sections import Section
 from ....agents.tasks.sources import MOST_GENERATED
+from ....runtime.budget.prices import check_prices
 from ....runtime.scheduler.steps import ComputeStep, Step
 from ....runtime.store.fingerprint import CONTENT, Input
 from ....runtime.store.format_1 import digest_of_each, written_as
@@ -39,7 +40,7 @@ class GrpoStage(Stage):
         def train(stage: StageFolder) -> GrpoSummary:
             context.splits.note_trained_on(stage, chosen)
             return train_grpo(
-                problems(), model.path, settings, recipe.train, stage, held_out, recipe.seed, team
+                problems(), model.path, settings, recipe.train, stage, held_out, recipe.seed, team, self.run
             )
 
         section = Section(
@@ -47,6 +48,7 @@ class GrpoStage(Stage):
         )
         if needs_judges(settings, chosen):
             section["judges"] = team.section()["judges"]
+            check_prices([judge for judge in team.judges if not judge.function], team)
         has_own_code = any(":" in name for name in (settings.reward, *settings.extra_rewards))
         content = digest([_content(problem, team, has_own_code) for problem in chosen])
         fingerprint = model.fingerprint(
