@@ -1,6 +1,7 @@
 """What a stage's saved debates are, against those that are wanted of it."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 
 from ...agents.debate.trace import Trace
 from ...agents.problem import Problem
@@ -18,6 +19,15 @@ def _hashed(problem: Problem) -> int:
     return hash(
         (problem.wording, problem.gold, problem.kind, problem.category, problem.checker, repr(problem.extra))
     )
+
+
+@dataclass
+class Reusable:
+    """The debates that can be had for nothing."""
+
+    debates: int = 0
+    unjudged: int = 0
+    needs_checker: bool = False
 
 
 class Inventory:
@@ -77,11 +87,22 @@ class Inventory:
 
     def reusable(self, traces: Iterable[Trace]) -> Iterator[Trace]:
         """Debates from elsewhere that stand for pending ones, graded against those problems."""
-        for trace, problem in self.matches(traces):
+        for trace, problem in self._matches(traces):
             yield trace if problem == trace.problem else regraded(trace, problem, self.team)
 
-    def matches(self, traces: Iterable[Trace]) -> Iterator[tuple[Trace, Problem]]:
-        """Each debate that can stand for a pending one, whatever its id, ungraded, with that problem."""
+    def count_reusable(self, traces: Iterable[Trace]) -> Reusable:
+        """It grades none, so it never runs a user's checker."""
+        found = Reusable()
+        for trace, problem in self._matches(traces):
+            found.debates += 1
+            if self.team.scored and trace.score is None:
+                found.unjudged += 1
+            if problem.checker and problem != trace.problem:
+                found.needs_checker = True
+        return found
+
+    def _matches(self, traces: Iterable[Trace]) -> Iterator[tuple[Trace, Problem]]:
+        """Each debate that can stand for a pending one, whatever its id, with that problem."""
         pending: dict[tuple[int, int], dict[str, Problem]] | None = None
         used: set[tuple[int, int, str]] = set()
         for trace in traces:

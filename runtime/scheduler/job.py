@@ -1,7 +1,6 @@
 """A generation job: the debates that one team owes one stage, and the account of how they went."""
 
 import asyncio
-import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -25,10 +24,10 @@ from ..store.stage import StageFolder
 from ..store.totals import DebateSummary
 from ..teams.spec import TeamSpec
 from .empty_turns import EmptyTurns
-from .inventory import Inventory
+from .inventory import Inventory, Reusable
+from .judgements import MissingJudgements
 
 _FAILURES = "failures.json"
-_REPLACE_EVERY = 60.0
 _RECOUNTED = 200
 """How many saved debates are read again to see whether their turns were empty."""
 
@@ -39,15 +38,6 @@ class Failure(TypedDict):
     error: str
     lasting: bool
     """Whether another try would fail in the same way."""
-
-
-@dataclass
-class _Reuse:
-    """The debates that a job can have for nothing."""
-
-    debates: int = 0
-    unjudged: int = 0
-    needs_checker: bool = False
 
 
 def reason_for(error: BaseException) -> str:
@@ -79,12 +69,8 @@ class GenerationJob:
     def __post_init__(self) -> None:
         self.failures: list[Failure] = []
         self.unsaved: list[TraceRecord] = []
-        self.rejudged: list[Trace] = []
-        """Saved debates whose new judgements are not saved yet."""
         self.empty_turns = EmptyTurns(self.team)
         self.out_of_budget = self._closed = False
-        self._judges_error = "The judge gave no usable score"
-        self._replaced_at = time.monotonic()
         self._inventories: dict[StageFolder, Inventory] = {}
 
     @cached_property
@@ -175,7 +161,8 @@ class GenerationJob:
                 inventory.shards.add_all(chain([first], reused) if first else ())
                 self._inventories.clear()
         inventory = self._inventory(self.stage)
-        self.totals, self.left, self.unjudged = inventory.totals, inventory.left, inventory.unjudged
+        self.totals, self.left = inventory.totals, inventory.left
+        self.unjudged = MissingJudgements(inventory.shards, inventory.unjudged, lambda: self._may_judge_again)
         self._uncounted = self.totals.debates
         if self.stops_on_empty_turns and self.decision.action in ("start", "resume"):
             for trace in islice(Shards(self.stage), _RECOUNTED):
@@ -187,38 +174,25 @@ class GenerationJob:
     def pending(self) -> Iterator[tuple[Problem, int]]:
         return self._inventory(self.stage).pending()
 
-    @property
-    def to_judge(self) -> int:
-        return self.unjudged if self.unjudged and self._may_judge_again else 0
-
-    def traces_to_judge(self) -> Iterator[Trace]:
-        return Shards(self.stage).unscored() if self.to_judge else iter(())
-
     def add(self, trace: Trace) -> None:
         self.unsaved.append(record := trace.to_record())
         self.left -= 1
         if self.team.scored and trace.score is None:
-            self.unjudged += 1
+            self.unjudged.count += 1
         self.totals.count(record, self.team.cost)
         self.empty_turns.count(trace.turns)
 
     def add_judgement(self, saved: Trace, judged: Trace) -> None:
-        if judged != saved:
-            self.rejudged.append(judged)
-        if judged.score is not None:
-            self.unjudged -= 1
+        self.unjudged.add(judged)
         self.totals.count_turns(judged.to_record()["turns"][len(saved.turns) :], self.team.cost)
         self.empty_turns.count(judged.turns[len(saved.turns) :])
 
-    async def save(self, everything: bool) -> list[TraceRecord]:
-        """Returns the new debates. New judgements mean rewriting shards, so they are saved less often."""
+    async def save(self, last: bool) -> list[TraceRecord]:
+        """Returns the new debates."""
         records, self.unsaved = self.unsaved, []
         if records:
             await asyncio.to_thread(Shards(self.stage).add, records)
-        if self.rejudged and (everything or time.monotonic() - self._replaced_at > _REPLACE_EVERY):
-            traces, self.rejudged = self.rejudged, []
-            await asyncio.to_thread(Shards(self.stage).replace, traces)
-            self._replaced_at = time.monotonic()
+        await self.unjudged.save(now=last)
         return records
 
     def check_empty_turns(self, least_turns: int) -> None:
@@ -227,9 +201,6 @@ class GenerationJob:
             if not self._uncounted:
                 self.stage.mark_dead_end()
             raise DeadEnd(complaint)
-
-    def fail_judgement(self, error: BaseException) -> None:
-        self._judges_error = reason_for(error)
 
     def fail(self, problem: Problem, sample: int, error: BaseException, lasting: bool) -> None:
         self.failures.append(Failure(id=problem.id, sample=sample, error=reason_for(error), lasting=lasting))
@@ -249,16 +220,6 @@ class GenerationJob:
         """On the stage's saved debates, at today's prices."""
         totals = self._inventory(self.stage).totals
         return Spending(totals.tokens, totals.cost)
-
-    @property
-    def missing_judgements(self) -> str | None:
-        """What the command says of them."""
-        if not self.unjudged:
-            return None
-        missing = f"{self.label} lacks {counted(self.unjudged, 'judgement')} of {self.totals.debates:,}."
-        if not self._may_judge_again:
-            return f"{missing} A new --out with --from asks the judges again."
-        return f"{missing} {self._judges_error}. Run again to ask the judges alone."
 
     @property
     def summary(self) -> DebateSummary:
@@ -299,15 +260,8 @@ class GenerationJob:
         return self._inventories[stage]
 
     @cached_property
-    def _reuse(self) -> _Reuse:
-        reuse = _Reuse()
-        for trace, problem in self._inventory(self.stage).matches(self._elsewhere()):
-            reuse.debates += 1
-            if self.team.scored and trace.score is None:
-                reuse.unjudged += 1
-            if problem.checker and problem != trace.problem:
-                reuse.needs_checker = True
-        return reuse
+    def _reuse(self) -> Reusable:
+        return self._inventory(self.stage).count_reusable(self._elsewhere())
 
     def _reusable(self) -> Iterator[Trace]:
         return self._inventory(self.stage).reusable(self._elsewhere())

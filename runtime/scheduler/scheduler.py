@@ -68,7 +68,7 @@ class Scheduler:
     async def run(self) -> None:
         async with self.workers:
             await self._work_through(lambda job: chain(_to_judge(job), _to_hold(job)))
-            if any(job.to_judge for job in self.jobs):
+            if any(job.unjudged.are_askable for job in self.jobs):
                 await self._work_through(_to_judge)
 
     async def _work_through(self, debates: Callable[[GenerationJob], Iterable[_Debate]]) -> None:
@@ -148,11 +148,11 @@ class Scheduler:
 
     def _keep(self, job: GenerationJob, trace: Trace, saved: Trace | None) -> None:
         before = self._pacing and job.spent
-        if saved:
-            job.add_judgement(saved, trace)
-        else:
+        if saved is None:
             job.add(trace)
             self.on_trace(trace)
+        elif trace != saved:
+            job.add_judgement(saved, trace)
         if self._pacing and before:
             self._pacing.note_debate(job.spent - before)
         job.check_empty_turns(ENOUGH_TURNS)
@@ -166,7 +166,7 @@ class Scheduler:
             return
         lasting = isinstance(error, RequestError)
         if debate.trace:
-            job.fail_judgement(error)
+            job.unjudged.reason = reason_for(error)
         else:
             job.fail(debate.problem, debate.sample, error, lasting)
             self._debates.inc(tags={"outcome": "failed"})
@@ -226,4 +226,4 @@ def _to_hold(job: GenerationJob) -> Iterable[_Debate]:
 
 
 def _to_judge(job: GenerationJob) -> Iterable[_Debate]:
-    return (_Debate(trace.problem, trace.sample, trace, trace) for trace in job.traces_to_judge())
+    return (_Debate(trace.problem, trace.sample, trace, trace) for trace in job.unjudged.traces())

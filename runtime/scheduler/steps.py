@@ -73,7 +73,7 @@ class GenerationStep:
     @property
     def shortfalls(self) -> list[str]:
         """Once it is done, the failures that later steps can go on without."""
-        return [job.missing_judgements for job in self.jobs if job.missing_judgements]
+        return [job.unjudged.describe(job.label) for job in self.jobs if job.unjudged.count]
 
     def do(self) -> None:
         self.on_start()
@@ -85,7 +85,7 @@ class GenerationStep:
         try:
             for job in self.jobs:
                 job.check_empty_turns(ENOUGH_TURNS)
-            if unfinished := [job for job in self.jobs if job.left or job.to_judge]:
+            if unfinished := [job for job in self.jobs if job.left or job.unjudged.are_askable]:
                 self._hold(unfinished, saved)
             for job in self.jobs:
                 job.check_empty_turns(ENOUGH_TURNS if job.out_of_budget else 1)
@@ -113,7 +113,7 @@ class GenerationStep:
 
             with shared_ledger(budget, run) as ledger:
                 wait_for(Scheduler(jobs, progress, self.on_trace, ledger).run())
-        if budget and any(job.out_of_budget and (job.left or job.to_judge) for job in jobs):
+        if budget and any(job.out_of_budget and (job.left or job.unjudged.are_askable) for job in jobs):
             console.print(str(budget_spent(budget, read_spent(run))))
 
 

@@ -196,7 +196,7 @@ def test_a_missing_judgement_is_asked_for_again_without_another_debate(run, tmp_
     failing, flags = {"3+1", "4+1"}, ["--limit", 10, "--set=debate.score=true"]
     with Server(behave) as server:
         assert run(server, *flags) == 1
-        assert "debate lacks 2 judgements of 10" in capsys.readouterr().err
+        assert "debate lacks 2 judgements" in capsys.readouterr().err
         assert tries["3+1"] == 2 * (1 if answer() == "Fine!" else TRIES)
         assert run(server, *flags, "--dry-run") == 0
         assert "2 missing judgements" in capsys.readouterr().out
