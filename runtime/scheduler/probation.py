@@ -18,9 +18,9 @@ class Probation:
     There is none where no server is paid, or where all seats are alike and so fail together at no cost.
     """
 
-    def __init__(self, team: TeamSpec, minds_empty_turns: bool) -> None:
+    def __init__(self, team: TeamSpec, minds_empty_turns: bool, has_checker: bool) -> None:
         seats = team.speakers
-        has_code = team.rules.is_custom or any(judge.function for judge in team.active_judges)
+        has_code = has_checker or team.rules.is_custom or any(judge.function for judge in team.active_judges)
         has_limit = minds_empty_turns and any(seat.has_own_limit for seat in seats)
         differ = any(not _alike(seat, seats[0]) for seat in seats)
         self.applies = any(seat.model.url for seat in seats) and (differ or has_code or has_limit)

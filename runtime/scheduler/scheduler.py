@@ -55,7 +55,9 @@ class Scheduler:
         self.workers = WorkerPools([job.team for job in jobs], Hardware.of_cluster(), ledger)
         budget = budget_of(jobs[0].team.scheduling)
         self._pacing = Pacing(budget, ledger) if budget and ledger else None
-        self._probations = {job: Probation(job.team, job.stops_on_empty_turns) for job in jobs}
+        self._probations = {
+            job: Probation(job.team, job.stops_on_empty_turns, job.has_checker) for job in jobs
+        }
         self._in_flight = self._failures_in_a_row = 0
         self._has_worked = any(job.totals.debates for job in jobs)
         self._spent_elsewhere = read_spent(jobs[0].run) - self._spent_here()

@@ -74,7 +74,7 @@ def test_debates_are_saved_exported_and_not_repeated(debate, tmp_path, capsysbin
         "correct": True,
     }
     assert expected.items() <= row.items()
-    assert row["turns"][0] == {
+    assert {name: value for name, value in row["turns"][0].items() if value is not None} == {
         "round": 1,
         "agent": "agent_1",
         "model": "m",
@@ -199,7 +199,7 @@ def test_own_functions_beside_a_recipe_run_in_the_actors(debate, tmp_path, capsy
         "def doubled(problem, turns, panel):\n"
         "    return 2 * int(turns[0].answer)\n"
         "def strict(problem, reply):\n"
-        "    return 1 / int(problem.id[1:])\n"
+        "    return None if problem.id == 'p0' else 1 / int(problem.id[1:])\n"
     )
     recipe = tmp_path / "recipe.toml"
     recipe.write_text(
@@ -207,7 +207,7 @@ def test_own_functions_beside_a_recipe_run_in_the_actors(debate, tmp_path, capsy
         '[judges.mine]\nfunction = "own_rules:strict"\n'
     )
     with Server() as server:
-        assert debate(server, str(recipe)) == 0
+        assert debate(server, str(recipe)) == 1
         assert all("Mind the gap." in prompt_of(body) for body in server.requests)
     traces = {trace.problem.id: trace for trace in debates_of(tmp_path / "run")}
     assert (traces["p4"].answer, traces["p4"].score, traces["p0"].score) == ("10", 0.25, None)

@@ -222,3 +222,13 @@ def test_a_dry_run_calls_no_checker_and_takes_open_problems(run, tmp_path, monke
         assert not (tmp_path / "called").exists()
         assert run(server, "--limit", 1, "--dry-run", out="new", task__kind="open") == 0
     assert "debate: 1 debate, about" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("key", ["judges.mine.function", "task.checker", "debate.protocol", "debate.verdict"])
+def test_a_users_function_that_raises_is_shown_with_its_error(run, tmp_path, monkeypatch, capsys, key):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "raising_code.py").write_text("async def broken(*_):\n    return {}['missing']\n")
+    with Server(lambda body: JUDGEMENT if is_judging(body) else solve(body)) as server:
+        assert run(server, f"--set={key}=raising_code:broken", debate__score=True) == 2
+    assert "raising_code:broken raised KeyError: 'missing'" in capsys.readouterr().err
+    assert len({expression_in(body) for body in server.requests}) <= 5
