@@ -9,7 +9,7 @@ from typing import TypedDict
 
 from ...agents.config import TaskSettings
 from ...agents.debate.trace import Trace, TraceRecord
-from ...agents.errors import DeadEnd, InputError, first_line
+from ...agents.errors import DeadEnd, InputError, MootError, first_line
 from ...agents.problem import Problem
 from ...agents.sections import Section
 from ...agents.urls import without_secrets
@@ -41,7 +41,9 @@ class Failure(TypedDict):
 
 
 def reason_for(error: BaseException) -> str:
-    return first_line(error) or type(error).__name__
+    """Any but Moot's own errors, such as a user's `KeyError`, say little without their type."""
+    gist = first_line(error)
+    return gist if isinstance(error, MootError) else f"{type(error).__name__}: {gist}".removesuffix(": ")
 
 
 def debates_section(team: TeamSpec, task: TaskSettings) -> Section:
