@@ -8,7 +8,7 @@ from .statements import HEDGED, Statement, last_sentence, plain, refuses
 
 _ENDING = 600
 """How much of the end of a reply can hold a choice that it does not state."""
-_BARE = re.compile(r"\(([A-Z])\)\.?|([A-Z])\.?")
+_BARE = {form.format(letter): letter for letter in ascii_uppercase for form in ("{}", "{}.", "({})", "({}).")}
 # "A" and "I" are also words, so they need brackets, punctuation or a word that cannot follow the word.
 _LETTER = (
     r"(?:[(\[] ?([A-Za-z]) ?[)\]]|\(?([A-Z])(?=[.:),;!?\]\"'$*}](?![A-Za-z])|\s*$|/[A-Z]\b| [-–—(]|"
@@ -54,8 +54,8 @@ _LISTED = re.compile(r"^[^\w\n]{0,3}[A-Z][.):]\** ", re.MULTILINE)
 
 
 def stated(statement: Statement, problem: Problem) -> str | None:
-    if bare := _BARE.fullmatch(statement.text):
-        return _offered(_letter(bare), problem)
+    if bare := _BARE.get(statement.text):
+        return _offered(bare, problem)
     text = plain(statement.text).replace("_", "")
     if letter := _by_wording(text, problem) or _leading(text):
         return _offered(letter, problem)
@@ -139,8 +139,8 @@ meets = same
 
 def gold(problem: Problem) -> str | None:
     text = problem.gold or ""
-    if bare := _BARE.fullmatch(text):
-        return _offered(_letter(bare), problem)
+    if bare := _BARE.get(text):
+        return _offered(bare, problem)
     return stated(Statement(text.upper() if len(text) == 1 else text, False), problem) or (
         _by_wording(text, problem)
     )

@@ -50,7 +50,7 @@ def without_remarks(found: Iterator[Statement], problem: Problem) -> Iterator[St
     """
     held, alone = None, True
     for statement in found:
-        remark = None if statement.boxes else _remark(statement.text)
+        remark = None if statement.boxes or statement.verbatim else _remark(statement.text)
         if remark and (restated := _restated(remark, statement.labelled)):
             statement, remark = statement._replace(text=restated), None
         if remark and (statement.looks_back or not _is_offered(remark, problem)):

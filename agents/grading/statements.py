@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from operator import itemgetter
 from typing import NamedTuple
 
 from ..debate.transcript import CONSENSUS, END, verdict_text
@@ -133,8 +134,10 @@ def plain(text: str) -> str:
     """Text without its Markdown and LaTeX dressing."""
     if "\\" in text:
         for _ in range(3):
-            text = _MARKUP.sub(r"\1", text)
-        text = re.sub(r"(?: |\\[ ;:]|\\q?quad)+", " ", text)
+            text, found = _MARKUP.subn(itemgetter(1), text)
+            if not found:
+                break
+        text = re.sub("  +", " ", re.sub(r"\\(?:[ ;:]|q?quad)", " ", text))
     elif "*" not in text and "_" not in text and "`" not in text:
         return text.strip()
     return _DECORATION.sub("", _POWER.sub("^", text) if "**" in text else text).strip()

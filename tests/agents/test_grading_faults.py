@@ -10,6 +10,7 @@ from moot.agents.debate.vote import tally
 from moot.agents.grading import is_correct, read_answer, same_answer, symbolic
 from moot.agents.grading.notation import numeric_kind
 from moot.agents.problem import Problem
+from moot.agents.tasks.kinds import infer_kind
 
 MATH, OPEN = Problem("p", "?", kind="math"), Problem("p", "?", kind="open")
 
@@ -273,6 +274,7 @@ def test_a_last_sentence_may_give_a_letter_with_its_own_text(ending, answer):
     [
         ("025", "25", "250"),
         ("25\\%", "25", "26\\%"),
+        ("25\\%", "\\frac{1}{4}", "2.5"),
         ("$20$", "20.0", "2"),
         ("\\$8", "8", "80"),
         ("2,\\!750", "2750", "750"),
@@ -290,7 +292,7 @@ def test_a_last_sentence_may_give_a_letter_with_its_own_text(ending, answer):
     ],
 )
 def test_a_gold_answer_grades_the_same_with_no_kind(gold, same, other):
-    for kind in (numeric_kind(gold), "math"):
+    for kind in (infer_kind("?", gold), "math"):
         assert right(kind, gold, f"\\boxed{{{same}}}")
         assert not right(kind, gold, f"\\boxed{{{other}}}")
 
