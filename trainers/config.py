@@ -147,7 +147,7 @@ class GrpoSettings(Settings):
     extra_rewards: dict[MaybeFunction, float] = {}
     """Further rewards to add, each with its weight, as `{ "mine:brief" = 0.2 }`."""
     judge_open: Annotated[bool, EarlierDefault(False, last_format=1)] = True
-    """Under `verdict` and `paper`, an open problem with no checker earns the judges' score. Off, it is unused."""
+    """Reward open problems that have no checker with the judges' score. Off, they are left out."""
     learning_rate: PositiveFloat = 5e-6
     """The learning rate."""
     kl_weight: NonNegativeFloat = 0.02

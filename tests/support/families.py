@@ -10,6 +10,8 @@ from pathlib import Path
 
 from .models import byte_tokenizer
 
+TEMPLATES = Path(find_spec("trl").origin).parent / "chat_templates"  # Importing TRL takes seconds.
+
 
 @dataclass(frozen=True)
 class Family:
@@ -229,8 +231,7 @@ FAMILIES = {
 
 
 def real_template(name):
-    trl = Path(find_spec("trl").origin).parent  # Importing it takes seconds.
-    return (trl / "chat_templates" / f"{name}.jinja").read_text()
+    return (TEMPLATES / f"{name}.jinja").read_text()
 
 
 def family_tokenizer(name):

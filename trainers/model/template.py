@@ -2,32 +2,48 @@
 
 import json
 import re
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from jinja2 import TemplateError
 
 from ...agents.debate.chat import Message, assistant, user
-from ...agents.debate.transcript import TAG, defuse
+from ...agents.debate.prompts import defused
+from ...agents.debate.transcript import TAG
 from ...agents.problem import Problem
 from ...runtime.engines.tokens import as_text
 
-# A system message joins the user's turn, since training never shows the model a system turn.
+# A system message joins the user's turn, since many models have no turn for it.
 _TURNS = """{{- start -}}
 {%- for message in messages -%}
+    {%- set text = message.content if message.content is string
+        else message.content | map(attribute="text") | join("\\n") -%}
+    {%- set after_user = not loop.first and loop.previtem.role != "assistant" -%}
     {%- if message.role == "assistant" -%}
-        {{- message.content + close -}}
+        {{- ("" if after_user else ask) + replied + text + close -}}
     {%- else -%}
-        {{- ask if loop.first or loop.previtem.role == "assistant" else "\\n\\n" -}}
-        {{- message.content -}}
-        {%- if (add_generation_prompt if loop.last else loop.nextitem.role == "assistant") -%}
-            {{- reply -}}
-        {%- endif -%}
+        {{- ("\\n\\n" if after_user else ask) + text -}}
+        {{- reply if loop.last and add_generation_prompt else "" -}}
     {%- endif -%}
 {%- endfor -%}"""
 
 
+@dataclass(frozen=True)
+class _TurnMarkers:
+    start: str
+    ask: str = "User: "
+    reply: str = "\n\nAssistant:\n"
+    """From the end of the last question to where the answer begins."""
+    replied: str = reply
+    """The same for an earlier answer."""
+    close: str = "\n\n"
+
+
 def prompt(tokenizer: Any, problem: Problem) -> list[Message]:
-    return [user(as_text(tokenizer, defuse(problem.text)))]
+    return [
+        {"role": message["role"], "content": as_text(tokenizer, message["content"])}
+        for message in defused(problem.messages)
+    ]
 
 
 def encode_trace(tokenizer: Any, text: str) -> list[int]:
@@ -39,30 +55,45 @@ def encode_trace(tokenizer: Any, text: str) -> list[int]:
 
 def lean_template(tokenizer: Any) -> str:
     """A chat template with the model's own turn markers, and no default system prompt or date to pay for."""
-    if not tokenizer.chat_template:
-        markers = {"start": tokenizer.bos_token or "", "ask": "User: ", "reply": "\n\nAssistant:\n"}
-        markers["close"] = "\n\n"
-    elif not (markers := _turn_markers(tokenizer)):
-        return tokenizer.chat_template
+    markers = _turn_markers(tokenizer) or _TurnMarkers(start=tokenizer.bos_token or "")
     lines = [
-        f"{{%- set {name} = {json.dumps(text, ensure_ascii=False)} -%}}" for name, text in markers.items()
+        f"{{%- set {name} = {json.dumps(text, ensure_ascii=False)} -%}}"
+        for name, text in asdict(markers).items()
     ]
     return "\n".join([*lines, _TURNS])
 
 
-def _turn_markers(tokenizer: Any) -> dict[str, str] | None:
-    """The text around a conversation's second question, where no template puts its preamble."""
-    turns = [user("@first@"), assistant("@answer@"), user("@second@")]
+def _turn_markers(tokenizer: Any) -> _TurnMarkers | None:
+    """Read from the middle of a conversation, where no template puts its preamble."""
+    if not tokenizer.chat_template:
+        return None
+    turns = [user("@turn@"), assistant("@turn@"), user("@turn@")]
     try:
         answered = tokenizer.apply_chat_template(turns[:2], tokenize=False)
         asked = tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True)
-    except TemplateError:
+        _, before_answer, close = answered.split("@turn@")
+        opening, replied, between, reply = asked.split("@turn@")
+    except (TemplateError, ValueError):
         return None
-    close = answered.partition("@answer@")[2]
-    between, found, reply = asked.partition("@answer@")[2].partition("@second@")
-    if not (found and close and between.startswith(close)):
-        return None
-    ask, bos = between.removeprefix(close), tokenizer.bos_token or ""
-    # SmolLM2's BOS is also the token that opens every turn.
-    start = bos if asked.startswith(bos) and not ask.startswith(bos) else ""
-    return {"start": start, "ask": ask, "reply": reply, "close": close}
+    added = "|".join(map(re.escape, tokenizer.get_added_vocab())) or "(?!)"
+    if not between.startswith(close):  # The last turn ends unlike the others.
+        close = found[0] if (found := re.match(rf"(?:{added})\s*", between)) else ""
+    ask = between.removeprefix(close)
+    # A template's own prompt may open a thought, or leave a channel to be chosen. The text that it puts
+    # before a finished answer does neither, but may end in a space that belongs to the answer's first token.
+    if reply.strip() != before_answer.strip():
+        reply = before_answer
+    return _TurnMarkers(_start(opening, ask, tokenizer.bos_token, added), ask, reply, replied, close)
+
+
+def _start(opening: str, ask: str, bos: str | None, added: str) -> str:
+    """The tokens that begin every conversation."""
+    if bos and opening.startswith(bos):
+        return "" if ask.startswith(bos) else bos  # SmolLM2's BOS is also the token that opens every turn.
+    # GLM begins with two tokens, and neither is its BOS. Those that follow them open the first turn.
+    leading, of_a_turn = (_leading_tokens(text, added) for text in (opening, ask))
+    return "".join(leading[: -len(of_a_turn)])
+
+
+def _leading_tokens(text: str, added: str) -> list[str]:
+    return re.findall(added, run[0]) if (run := re.match(f"(?:{added})+", text)) else []

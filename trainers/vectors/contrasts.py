@@ -8,7 +8,7 @@ from random import Random
 from ...agents.config import Rules
 from ...agents.debate.chat import Message, user
 from ...agents.debate.personas import Persona
-from ...agents.debate.prompts import messages
+from ...agents.debate.prompts import defused, messages
 from ...agents.debate.trace import Trace
 from ...agents.debate.transcript import agent_tag, defuse
 from ...agents.digest import Plain, digest
@@ -46,7 +46,7 @@ class Contrast:
 
     @property
     def question(self) -> Problem:
-        return Problem("", self.plain[-1]["content"])
+        return Problem("", self.plain[-1]["content"], history=tuple(self.plain[:-1]))
 
     @property
     def content(self) -> Plain:
@@ -78,7 +78,7 @@ def agent_contrasts(debates: Iterable[Trace], tags: bool = True, shuffle: Random
     found: Contrasts = {}
     gap = " " if tags else ""
     for debate in debates:
-        turns, asked = debate.rounds[0], [user(defuse(debate.problem.text))]
+        turns, asked = debate.rounds[0], defused(debate.problem.messages)
         replies = [gap + defuse(turn.text.strip()) for turn in turns]
         if shuffle:
             shuffle.shuffle(replies)
@@ -102,9 +102,7 @@ def prompt_contrasts(
             for t in debate.rounds[0]
         }
         if agent in texts:
-            found.append(
-                Contrast(texts.pop(agent), list(texts.values()), [user(defuse(debate.problem.text))])
-            )
+            found.append(Contrast(texts.pop(agent), list(texts.values()), defused(debate.problem.messages)))
     return found
 
 
