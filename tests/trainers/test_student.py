@@ -1,18 +1,29 @@
 """The prompt, the labels and the tag rows, on tiny models and without Ray."""
 
+import re
+
 import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from moot.agents.config import Rules
 from moot.agents.debate.chat import assistant, system, user
+from moot.agents.debate.personas import INTERNALIZED
+from moot.agents.debate.prompts import messages
 from moot.agents.debate.transcript import CONSENSUS, END, render, tags
 from moot.agents.errors import InputError
+from moot.agents.reasoning import open_thought
+from moot.runtime.engines.tokens import encode_chat
 from moot.trainers.config import Lora
+from moot.trainers.model.loss import MASKED
 from moot.trainers.model.student import Student
-from moot.trainers.model.template import lean_template
+from moot.trainers.model.template import lean_template, prompt
 from moot.trainers.sft.examples import Example
-from moot.trainers.sft.loop import MASKED, encode
+from moot.trainers.sft.loop import encode
+from moot.trainers.vectors.contrasts import agent_contrasts
+from support.families import TEMPLATES, family_tokenizer
 from support.models import CHATML, save_tiny_model, tiny_tokenizer
+from support.training import debate_on
 
 TAGS = tags(agents=3, rounds=2)
 PREAMBLE = "<|im_start|>system\nYou are a helpful assistant.<|im_end|>\n"
@@ -124,6 +135,49 @@ def test_the_template_takes_a_whole_conversation():
     assert lean.apply_chat_template([system("S"), user("Q"), *rest], **how) == original.apply_chat_template(
         [user("S\n\nQ"), *rest], **how
     )
+
+
+def test_sft_grpo_vectors_and_evaluation_share_one_prompt_of_the_whole_conversation(tiny_model):
+    student, trace = load(tiny_model), debate_on(1)
+    row, tokenizer = encoded(student, trace), student.tokenizer
+    masked = row["input_ids"][: row["labels"].count(MASKED)]
+    assert all(message["content"] in tokenizer.decode(masked) for message in trace.problem.messages)
+    (contrast,) = agent_contrasts([trace])["agent_1"]
+    evaluated = messages("agent_1", INTERNALIZED, trace.problem, [], Rules())
+    for conversation in (evaluated, contrast.toward.messages, contrast.plain):
+        assert encode_chat(tokenizer, conversation) == masked
+    in_trl = tokenizer.apply_chat_template(prompt(tokenizer, trace.problem), add_generation_prompt=True)
+    assert in_trl["input_ids"] == masked
+    assert contrast.question.messages == trace.problem.messages
+
+
+@pytest.mark.parametrize(
+    ("family", "expected"),
+    [
+        ("Qwen3.5", "<|im_start|>user\nQ<|im_end|>\n<|im_start|>assistant\n<think>\n\n</think>\n\n"),
+        ("gpt-oss", "<|start|>user<|message|>Q<|end|><|start|>assistant<|channel|>final<|message|>"),
+        ("GLM-4.7", "[gMASK]<sop><|user|>Q<|assistant|></think>"),
+        ("Phi", "<|user|>Q<|end|><|assistant|>"),
+        ("Mistral", "<s>[INST] Q[/INST]"),
+    ],
+)
+def test_the_prompt_ends_where_the_models_answer_would_begin(family, expected):
+    tokenizer = family_tokenizer(family)
+    tokenizer.chat_template = lean_template(tokenizer)
+    assert tokenizer.apply_chat_template([user("Q")], tokenize=False, add_generation_prompt=True) == expected
+
+
+@pytest.mark.slow
+def test_no_template_that_trl_ships_leaves_a_thought_open_or_loses_a_turn():
+    tokenizer = family_tokenizer("Llama")
+    turns = [system("@0"), assistant("@1"), user("@2"), assistant("@3"), user("@4")]
+    for file in TEMPLATES.glob("*.jinja"):
+        if "training" not in file.name:
+            tokenizer.chat_template = file.read_text()
+            tokenizer.chat_template = lean_template(tokenizer)
+            text = tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True)
+            assert not open_thought(text), file.name
+            assert re.findall(r"@\d", text) == [turn["content"] for turn in turns], file.name
 
 
 def test_a_folder_with_no_weights_is_bad_input(tmp_path):

@@ -30,7 +30,7 @@ def run_job(
 
     `describe` sees each step's measurements and returns the note for the progress bar.
     """
-    resources, threads = _share_of_cluster(job.train.workers)
+    resources, threads = share_of_cluster(job.train.workers)
     if job.train.rollouts == "vllm" and job.name == "grpo" and "GPU" not in resources:
         raise InputError("train.rollouts is vllm, and Ray has no GPU: set it to transformers.")
     console.print(f"{job.name}: loading {job.model}")
@@ -100,7 +100,7 @@ def _follow(
     return result
 
 
-def _share_of_cluster(workers: int) -> tuple[dict[str, float], int]:
+def share_of_cluster(workers: int) -> tuple[dict[str, float], int]:
     """One worker's Ray resources, and the threads that it may use."""
     hardware = Hardware.of_cluster()
     kind, nodes = (

@@ -9,12 +9,14 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import deepspeed
 import torch
 import torch.distributed as dist
-from deepspeed.utils import safe_get_full_fp32_param
+from deepspeed.utils import safe_get_full_fp32_param, set_z3_leaf_modules
+from peft.tuners.lora import ParamWrapper
 from transformers import PrinterCallback, TrainerCallback, set_seed
 from transformers.integrations.deepspeed import unset_hf_deepspeed_config
 
@@ -24,7 +26,7 @@ from ...runtime.engines.bfloat16 import has_bfloat16
 from ...runtime.engines.model_files import local_model, require_memory
 from ...runtime.private_apis import skip_deepspeed_shared_memory
 from ..config import Lora
-from ..model.student import Student
+from ..model.student import ADAPTER, MODEL, Student
 from .checkpoints import Checkpoint
 from .curves import Measurements, read_curves, write_curves
 from .job import Started, Stepped, TrainingEvent, TrainingJob
@@ -50,7 +52,7 @@ class Worker:
                 f"A training worker's node cannot see {job.stage}: put --out on a shared disk or on S3."
             )
         self.job, self.use_gpu, self._post = job, use_gpu, post
-        self.rank = dist.get_rank()
+        self.rank, self.device = dist.get_rank(), torch.device("cuda" if use_gpu else "cpu")
         self.sharding = f"ZeRO-{job.train.zero_stage} over {job.train.workers}"
         self.bf16 = job.train.dtype == "auto" and has_bfloat16(use_gpu)
         self.resumed = Checkpoint.latest(job.stage)
@@ -83,6 +85,9 @@ class Worker:
         if self.start >= loop.steps:
             return
         with tempfile.TemporaryDirectory(prefix="moot-trl-") as scratch:
+            if self.job.train.zero_stage == 3:
+                # An adapter on experts reads their weights, and its own, before it calls their layers.
+                set_z3_leaf_modules(student.model, [ParamWrapper], raise_if_not_found=False)
             trainer = loop.make_trainer(self._arguments(loop.steps - self.start, scratch))
             # Only now, or GRPO would take the restored adapter for the reference of its KL penalty.
             self._restore(student)
@@ -97,13 +102,22 @@ class Worker:
                 student = self.load(lora, tags)
                 self._restore(student)
                 student.model.config.update(config)
-                student.save_merged(folder)
-                (self.job.stage / "model").remove()
-                (self.job.stage / "model").upload(folder)
+                student.save_merged(Path(folder, MODEL), None if self.job.seq2seq else Path(folder, ADAPTER))
+                for part in (MODEL, ADAPTER):
+                    (self.job.stage / part).remove()
+                self.job.stage.upload(folder)
 
     def _restore(self, student: Student) -> None:
         if checkpoint := Checkpoint.latest(self.job.stage):
-            student.restore(checkpoint.read_weights(self.job.stage))
+            weights = checkpoint.read_weights(self.job.stage)
+            if student.trainable.keys() - weights.keys():
+                raise InputError(
+                    f"The checkpoint in {self.job.stage} adapts other layers than Moot now does in this "
+                    "model: delete that folder to train it afresh."
+                )
+            student.restore(weights)
+            if weights.keys() != student.trainable.keys():  # An earlier Moot adapted vision towers too.
+                self.resumed = None  # So the optimizer starts afresh.
 
     def _arguments(self, steps: int, scratch: str) -> dict[str, Any]:
         train = self.job.train

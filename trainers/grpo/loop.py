@@ -13,16 +13,15 @@ from ...agents.debate.transcript import END
 from ...agents.errors import InputError
 from ...agents.problem import Problem
 from ...runtime.engines.tokens import encode_chat
-from ...runtime.engines.transformers.batching import takes_attention
+from ...runtime.engines.transformers.choosing import shares_a_row
 from ..config import GrpoSettings
 from ..distributed.curves import Measurements, known_mean
 from ..distributed.schedule import training_order
 from ..distributed.worker import TrainingLoop, Worker
-from ..model.student import Student
 from ..model.template import prompt
 from .rewards import Rewards, Scored, as_verdict
 from .rollouts import roll_out
-from .schedules import format_weight, token_limit
+from .schedules import format_weight, token_limit, within_context
 
 
 class SparingTrainer(GRPOTrainer):
@@ -42,12 +41,18 @@ class SparingTrainer(GRPOTrainer):
         return super().compute_loss(model, kept, *args, **kwargs)
 
 
-def fit(worker: Worker, settings: GrpoSettings, problems: list[Problem], rewards: Rewards) -> None:
+def fit(worker: Worker, settings: GrpoSettings, problems: list[Problem], rewards: Rewards) -> int:
+    """Returns how many problems were left out as too long."""
     student = worker.load(settings.lora)
     tokenizer = student.tokenizer
-    context = _check(student, worker.job.model, settings, problems)
-    order = training_order(len(problems), settings.steps * settings.problems_per_step, worker.job.seed)
-    remaining = order[worker.start * settings.problems_per_step :]
+    if settings.start == "sft" and END not in tokenizer.get_vocab():
+        raise InputError(
+            f"The model '{worker.job.model}' does not know the debate tags: run `moot sft` on it first."
+        )
+    lengths = [len(encode_chat(tokenizer, prompt(tokenizer, problem))) for problem in problems]
+    settings, fitting = within_context(settings, lengths, student.context)
+    order = training_order(len(fitting), settings.steps * settings.problems_per_step, worker.job.seed)
+    remaining = [fitting[index] for index in order[worker.start * settings.problems_per_step :]]
     vllm = worker.job.train.rollouts == "vllm"
     scored: list[Scored] = []
 
@@ -82,15 +87,16 @@ def fit(worker: Worker, settings: GrpoSettings, problems: list[Problem], rewards
             max_completion_length=settings.first_limit,
             shuffle_dataset=False,
             pad_to_multiple_of=None,
+            router_aux_loss_coef=0.0 if settings.lora.rank else None,  # An adapter leaves the routers alone.
             use_vllm=vllm,
             vllm_mode="colocate",
-            vllm_max_model_length=context,
+            vllm_max_model_length=max(lengths[index] for index in fitting) + settings.first_limit,
         )
         rows = [{"prompt": prompt(tokenizer, problems[index]), "problem": index} for index in remaining]
         score: Any = reward  # TRL takes an async function, though its annotation does not.
         os.environ["TRL_EXPERIMENTAL_SILENCE"] = "1"
         # On a GPU, one padded batch is quicker than attending to one sequence at a time.
-        padded = worker.use_gpu or not takes_attention(student.model)
+        padded = worker.use_gpu or not shares_a_row(student.model.eval())
         return SparingTrainer(
             student.model,
             score,
@@ -130,17 +136,4 @@ def fit(worker: Worker, settings: GrpoSettings, problems: list[Problem], rewards
 
     worker.train(student, TrainingLoop(settings.steps, make_trainer, before_step, measure))
     worker.save_model(settings.lora)
-
-
-def _check(student: Student, name: str, settings: GrpoSettings, problems: list[Problem]) -> int:
-    """Returns the context that the longest rollout needs."""
-    tokenizer = student.tokenizer
-    if settings.start == "sft" and END not in tokenizer.get_vocab():
-        raise InputError(f"The model '{name}' does not know the debate tags: run `moot sft` on it first.")
-    longest = max(len(encode_chat(tokenizer, prompt(tokenizer, problem))) for problem in problems)
-    if longest + settings.first_limit > student.context:
-        raise InputError(
-            f"A prompt of {longest:,} tokens and a rollout of {settings.first_limit:,} overflow the model's "
-            f"context of {student.context:,}: lower grpo.first_limit, or use shorter problems."
-        )
-    return longest + settings.first_limit
+    return len(problems) - len(fitting)

@@ -9,8 +9,10 @@ from typing import Any
 import torch
 
 from ...runtime.engines.interface import Request
-from ...runtime.engines.transformers.batching import ATTENTION, Batch, Generation, sample
+from ...runtime.engines.transformers.batching import ATTENTION, Batch
+from ...runtime.engines.transformers.generation import Generation
 from ...runtime.engines.transformers.packed_linear import packed_copies
+from ...runtime.engines.transformers.sampling import sample
 from ...runtime.private_apis import attention_of
 
 

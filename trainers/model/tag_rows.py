@@ -10,6 +10,21 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from .rounding import round_unbiased
+
+
+def token_tables(model: Any) -> dict[str, Any]:
+    """The layers that have a row for each token, by name. Of two that are tied, it is the embedding."""
+    embedding, head = model.get_input_embeddings(), model.get_output_embeddings()
+    inside = set(model.get_decoder().modules())
+    return {
+        name: module
+        for name, module in model.named_modules()
+        if (module is head and head.weight is not embedding.weight)
+        # Gemma 4 has a second embedding, which feeds every layer.
+        or (module in inside and getattr(module, "num_embeddings", None) == embedding.num_embeddings)
+    }
+
 
 class TagRows(nn.Module):
     """What training adds to the rows of the tokens `ids`. It starts at zero and acts through hooks."""
@@ -20,12 +35,10 @@ class TagRows(nn.Module):
         super().__init__()
         embedding, head = model.get_input_embeddings(), model.get_output_embeddings()
         self.register_buffer("ids", torch.tensor(ids), persistent=False)
-        self.tied = head.weight is embedding.weight
+        tied = head.weight is embedding.weight
         self.read = nn.Embedding.from_pretrained(torch.zeros(len(ids), embedding.embedding_dim), freeze=False)
         self.write = nn.Linear(head.in_features, len(ids), bias=False)
-        self.write.weight = (
-            self.read.weight if self.tied else nn.Parameter(torch.zeros_like(self.write.weight))
-        )
+        self.write.weight = self.read.weight if tied else nn.Parameter(torch.zeros_like(self.write.weight))
         self._hooks = [
             embedding.register_forward_hook(self._add_to_embeddings),
             head.register_forward_hook(self._add_to_logits),
@@ -43,6 +56,7 @@ class TagRows(nn.Module):
     def merge_into(self, model: Any) -> None:
         for hook in self._hooks:
             hook.remove()
-        model.get_input_embeddings().weight[self.ids] += self.read.weight
-        if not self.tied:
-            model.get_output_embeddings().weight[self.ids] += self.write.weight
+        changes = {model.get_input_embeddings().weight: self.read.weight}
+        changes[model.get_output_embeddings().weight] = self.write.weight  # The same entry, if they are tied.
+        for weight, change in changes.items():
+            weight[self.ids] = round_unbiased(weight[self.ids] + change.float(), weight.dtype)

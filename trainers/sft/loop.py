@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 import torch.distributed as dist
-import torch.nn.functional as F
 from datasets import Dataset
 from trl import SFTConfig, SFTTrainer
 
@@ -20,12 +19,11 @@ from ..config import SftSettings
 from ..distributed.curves import Measurements
 from ..distributed.schedule import training_order, warm_up_and_decay
 from ..distributed.worker import TrainingLoop, Worker
-from ..model.packing import attend_by_example, example_lengths
+from ..model.loss import MASKED, summed_loss
+from ..model.packing import pack_if_safe
 from ..model.student import Student
 from ..model.template import encode_trace, prompt
 from .examples import Example, ExampleCounts
-
-MASKED = -100
 
 
 def encode(tokenizer: Any, example: Example) -> dict[str, list[int]]:
@@ -36,33 +34,26 @@ def encode(tokenizer: Any, example: Example) -> dict[str, list[int]]:
 
 
 class TraceTrainer(SFTTrainer):
-    """TRL's fused loss reads the output matrix directly, and would not see the tags' rows."""
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.model_accepts_loss_kwargs = True  # Some models say no, and their tokens would not be counted.
 
     def compute_loss(
         self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
     ) -> torch.Tensor:
         # The count covers every worker, whose gradients are then averaged.
-        return _summed_loss(model, **inputs) / num_items_in_batch * self.accelerator.num_processes
-
-
-def _summed_loss(model: Any, labels: torch.Tensor, **inputs: Any) -> torch.Tensor:
-    """A batch is packed into one row with no padding, and logits are computed only where there is a label."""
-    targets_t = labels[0, 1:]
-    scored_n = (targets_t != MASKED).nonzero().squeeze(1)
-    lengths = example_lengths(inputs["position_ids"]) if "position_ids" in inputs else [labels.shape[1]]
-    logits_nv = model(**inputs, example_lengths=lengths, logits_to_keep=scored_n, use_cache=False).logits[0]
-    return F.cross_entropy(logits_nv.float(), targets_t[scored_n], reduction="sum")
+        return summed_loss(model, **inputs) / num_items_in_batch * self.accelerator.num_processes
 
 
 @torch.no_grad()
-def _validation_loss(model: Any, rows: Dataset) -> float:
+def _validation_loss(model: Any, rows: Dataset, device: torch.device) -> float:
     """The mean loss of a token. Under ZeRO-3 all workers must make equally many passes, needed or not."""
-    workers, device = dist.get_world_size(), "cuda" if dist.get_backend() == "nccl" else "cpu"
+    workers = dist.get_world_size()
     total = torch.zeros((), device=device)
     model.eval()
     for index in range(dist.get_rank(), math.ceil(len(rows) / workers) * workers, workers):
         row = {name: torch.tensor([ids], device=device) for name, ids in rows[index % len(rows)].items()}
-        loss = _summed_loss(model, **row)
+        loss = summed_loss(model, **row)
         if index < len(rows):
             total += loss
     model.train()
@@ -78,7 +69,6 @@ def fit(
     validation: Sequence[Example] = (),
 ) -> ExampleCounts:
     student = worker.load(settings.lora, tags)
-    attend_by_example(student.model)
     # A cut example would teach the model never to reach its verdict.
     limit = min(settings.max_tokens, student.context)
     rows, rungs = _rows_that_fit(student, examples, limit)
@@ -88,6 +78,9 @@ def fit(
             "raise sft.max_tokens, or give the shorter rungs of sft.ladder some weight."
         )
     kept_back, _ = _rows_that_fit(student, validation, limit)
+    lengths = pc.call_function("list_value_length", [rows.data["input_ids"]]).to_numpy()
+    samples = (rows[int(index)]["input_ids"] for index in (lengths.argmin(), lengths.argmax()))
+    packed = pack_if_safe(student.model.to(worker.device), *samples)
     steps = math.ceil(len(rows) * settings.epochs / settings.batch_size)
     order = training_order(len(rows), steps * settings.batch_size, worker.job.seed)
     peaks = [settings.learning_rate, settings.tag_learning_rate]
@@ -96,7 +89,7 @@ def fit(
         config = SFTConfig(
             **shared,
             train_sampling_strategy="sequential",
-            padding_free=True,
+            padding_free=packed,
             pad_to_multiple_of=None,
             max_length=None,
             dataset_kwargs={"skip_prepare_dataset": True},
@@ -122,12 +115,11 @@ def fit(
         row = {"loss": logs["loss"], "learning_rate": peaks[0] * warm_up_and_decay(step, steps)}
         epoch_ends = (step + 1) * settings.epochs // steps > step * settings.epochs // steps
         if kept_back and epoch_ends:
-            row["validation_loss"] = _validation_loss(student.model, kept_back)
+            row["validation_loss"] = _validation_loss(student.model, kept_back, worker.device)
         return row
 
     worker.train(student, TrainingLoop(steps, make_trainer, before_step, measure))
     worker.save_model(settings.lora, tags)
-    lengths = pc.call_function("list_value_length", [rows.data["input_ids"]]).to_numpy()
     return ExampleCounts(examples=len(rows), rungs=dict(rungs), tokens=int(lengths[order].sum()))
 
 

@@ -8,6 +8,7 @@ import torch
 from ...agents.debate.transcript import CONSENSUS
 from ...agents.errors import InputError
 from ...runtime.engines.model_files import local_model
+from ...runtime.engines.pretrained import context_length
 from ...runtime.engines.tokens import encode_chat
 from ...runtime.engines.transformers.engine import load_model
 from ...runtime.steering.vectors import Values
@@ -57,6 +58,6 @@ class ModelReader:
 
     def _encode(self, text: ReplyInContext) -> Encoded:
         context = encode_chat(self.tokenizer, text.messages) + encode_trace(self.tokenizer, text.lead)
-        if (room := self.sizes.max_position_embeddings - len(context)) < 1:
+        if (room := context_length(self.model.config) - len(context)) < 1:
             raise InputError(f"The question {text.messages[-1]['content']!r:.60} fills the model's context.")
         return context, encode_trace(self.tokenizer, text.reply)[:room]

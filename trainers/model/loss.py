@@ -1,0 +1,64 @@
+"""The next-token loss of a batch, in memory that does not grow with its tokens times the vocabulary.
+
+Shapes: B rows, T tokens, N scored tokens, D width, V vocabulary.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from deepspeed.runtime.zero.partition_parameters import ZeroParamStatus
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from .packing import example_lengths
+
+MASKED = -100
+_MOST_WHOLE_LOGITS = 2**27
+"""Whole logits take 12 bytes each by the time that they have a gradient, so this is 1.6 GB."""
+
+
+def summed_loss(model: Any, labels: Tensor, **inputs: Any) -> Tensor:
+    """Of one packed row, which has `position_ids`, or of padded rows. The model has TRL's fused head."""
+    if "position_ids" in inputs:
+        inputs["example_lengths"] = example_lengths(inputs["position_ids"])
+    targets_BT = labels[:, 1:]
+    scored_N = (targets_BT != MASKED).any(0).nonzero().squeeze(1)
+    head = model.get_output_embeddings()
+    # Chunks need a copy of the output matrix, which costs as much as the logits of D tokens.
+    if len(labels) * len(scored_N) > max(head.in_features, _MOST_WHOLE_LOGITS / head.out_features):
+        with _output_matrix_as_trained(model):
+            return -model(**inputs, labels=labels, fused_lm_head=True).log_probs.sum()
+    logits_BNV = model(**inputs, logits_to_keep=scored_N, use_cache=False).logits
+    return cross_entropy(logits_BNV.flatten(0, 1).float(), targets_BT[:, scored_N].flatten(), reduction="sum")
+
+
+class _OutputMatrix(nn.Module):
+    """An output layer's matrix with the tags' rows added, read by calling the layer on unit vectors.
+
+    That also lets ZeRO-3 gather it, with the same calls as a worker whose logits are whole.
+    """
+
+    def __init__(self, head: Any) -> None:
+        super().__init__()
+        width, like = head.in_features, head.weight
+        # The last row is zero, and gives the bias.
+        outputs_DV = head(torch.eye(width + 1, width, dtype=like.dtype, device=like.device))
+        self.bias = None if head.bias is None else outputs_DV[-1]
+        self.weight = (outputs_DV[:-1] if self.bias is None else outputs_DV[:-1] - self.bias).T
+        for whole in (self.weight, self.bias):
+            if whole is not None:  # Under ZeRO-3, TRL asks each whether it has yet to be gathered.
+                whole.ds_status = ZeroParamStatus.AVAILABLE
+
+
+@contextmanager
+def _output_matrix_as_trained(model: Any) -> Iterator[None]:
+    """TRL's chunked loss reads the output layer's weight, and would not see the tags' rows."""
+    head = model.get_output_embeddings()
+    owner = model.get_output_embeddings.__self__  # DeepSpeed and PEFT each wrap it.
+    owner.get_output_embeddings = lambda: _OutputMatrix(head)
+    try:
+        yield
+    finally:
+        del owner.get_output_embeddings
