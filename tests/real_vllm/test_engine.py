@@ -1,8 +1,11 @@
 """The engine and its steering plugin on real vLLM, against the transformers engine."""
 
 import asyncio
+import json
 from dataclasses import replace
-from shutil import which
+from importlib.util import find_spec
+from pathlib import Path
+from shutil import copy, which
 
 import pytest
 import pytest_asyncio
@@ -11,12 +14,14 @@ from moot.agents.debate.chat import user
 from moot.agents.errors import InputError, MootError, RequestError
 from moot.runtime.config import ModelSettings
 from moot.runtime.engines.interface import Request
+from moot.runtime.engines.pretrained import load_tokenizer
 from moot.runtime.engines.probe import probe
 from moot.runtime.engines.transformers.engine import TransformersEngine
 from moot.runtime.engines.vllm.engine import VllmEngine
 from moot.runtime.engines.vllm.steering import SteeringPlan
+from support.families import family_tokenizer, save_family
 from support.json_replies import JUDGEMENT, JsonChecks
-from support.models import save_tiny_model
+from support.models import CHATML, save_tiny_model, tiny_tokenizer
 from support.steering import SteeringChecks, greedy, steering, tokens_of, vector
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -77,6 +82,16 @@ class TestJson(JsonChecks):
         assert found[-1].readout == pytest.approx(wanted[-1].readout, abs=5e-3)
 
 
+async def test_a_thought_that_the_prompt_opens_is_kept_apart_and_comes_before_json(engine):
+    thinker = VllmEngine(engine.llm, tiny_tokenizer(CHATML + "<think>"), steerable=True)
+    request = Request([user("Well?")], max_tokens=120, temperature=0)
+    free, judged = [await thinker.generate(replace(request, json_schema=each)) for each in (None, JUDGEMENT)]
+    assert free.text == ""
+    assert free.reasoning[:10] == judged.reasoning[:10]
+    assert 1 <= json.loads(judged.text)["score"] <= 10
+    assert (await thinker.generate(replace(request, thinking=False))).reasoning is None
+
+
 async def test_cancelling_stops_the_work(engine):
     started = asyncio.Event()
     call = asyncio.create_task(engine.generate(greedy(max_tokens=180), lambda _: started.set()))
@@ -120,3 +135,9 @@ async def test_a_compiled_model_is_steered_and_read_too(path):
         await SteeringChecks().test_each_request_in_a_crowded_batch_equals_itself_alone(engine, path)
     finally:
         await engine.close()
+
+
+async def test_mistral_common_does_not_change_a_tokenizers_class(tmp_path):
+    tekken = next(Path(find_spec("mistral_common").origin).parent.glob("data/tekken*.json"))
+    copy(tekken, Path(path := save_family(tmp_path, "Mistral"), "tekken.json"))
+    assert load_tokenizer(path).get_vocab() == family_tokenizer("Mistral").get_vocab()

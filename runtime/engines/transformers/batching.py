@@ -33,6 +33,7 @@ _NOT_PLAIN = (
     "conv_kernel",
     "mamba_d_conv",
     "alibi",
+    "use_sliding_window",  # Some of these models keep their window in the mask alone.
 )
 
 

@@ -1,5 +1,7 @@
 """Choosing, by trial, the fastest way to batch a model that gives the model's own logits."""
 
+from collections.abc import Iterator
+from statistics import fmean
 from typing import Any
 
 import torch
@@ -40,22 +42,24 @@ def _own_logits(model: Any) -> list[Tensor]:
 
 
 def _gives(kind: type[Batch | PaddedBatch], model: Any, expected: list[Tensor]) -> bool:
-    """Three texts of different lengths take three steps, and one of them leaves early."""
-    tolerance = 1e-3 if model.dtype == torch.float32 else 0.1
-    texts = {Generation(Request(), text[:-2], len(text)): index for index, text in enumerate(_TEXTS)}
     try:
-        batch = kind(model, len(texts))
-        batch.waiting.extend(texts)
-        while batch.waiting or batch.running:
-            for sequence, logits_V in batch.step():
-                index, length = texts[sequence], len(sequence.tokens)
-                wanted_V = expected[index][length - 1].float()
-                if not (logits_V - wanted_V).std() <= tolerance * wanted_V.std():
-                    return False
-                if length == sequence.limit - (index == 0):
-                    batch.retire(sequence)
-                else:
-                    sequence.append(_TEXTS[index][length])
+        errors = list(_errors(kind(model, len(_TEXTS)), expected))
     except Exception:  # A model can refuse a way of batching in any manner.
         return False
-    return True
+    # In half precision, rounding can send a token to another expert, so no single step decides.
+    return fmean(errors) <= (1e-3 if model.dtype == torch.float32 else 0.1)
+
+
+def _errors(batch: Batch | PaddedBatch, expected: list[Tensor]) -> Iterator[float]:
+    """How far each step's logits are from the model's own. The longest text leaves the batch first."""
+    texts = {Generation(Request(), text[:-2], len(text)): index for index, text in enumerate(_TEXTS)}
+    batch.waiting.extend(texts)
+    while batch.waiting or batch.running:
+        for sequence, logits_V in batch.step():
+            index, length = texts[sequence], len(sequence.tokens)
+            wanted_V = expected[index][length - 1].float()
+            yield float((logits_V - wanted_V).std() / wanted_V.std())
+            if length == (sequence.limit - 1 if index == 0 else sequence.limit):
+                batch.retire(sequence)
+            else:
+                sequence.append(_TEXTS[index][length])

@@ -92,8 +92,9 @@ class VllmEngine(EmbeddedEngine):
         if unknown := min(model.vllm.keys() - known, default=None):
             raise InputError(f"vLLM has no argument '{unknown}'. {suggest(unknown, known)}")
         arguments = engine_arguments(path, model, steerable, current_platform.is_cpu())
-        # The same library as Moot's own guide, so that the two agree on every token.
+        # vLLM must agree with Moot's guide on every token: the same library, applied from the first one.
         arguments["structured_outputs_config"] = StructuredOutputsConfig(backend="guidance")
+        arguments.pop("reasoning_parser", None)
         try:
             tokenizer = load_tokenizer(path)
             config = AsyncEngineArgs(**arguments).create_engine_config()
