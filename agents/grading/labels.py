@@ -77,7 +77,8 @@ _CONTEXT = 100
 def stated(statement: Statement, problem: Problem) -> str | None:
     """A statement that names no label is a hedge, so that a label mentioned elsewhere cannot stand in."""
     labels = label_set(problem.labels)
-    if label := labels.named(text := _plain(statement.text)):
+    text = _plain(statement.text)
+    if label := labels.named(statement.text) or labels.named(text):
         return label
     if (words := SPELT.fullmatch(text.rstrip("."))) and (amount := value(words)) is not None:
         return labels.named(str(amount)) or HEDGED

@@ -22,7 +22,7 @@ FIELD = (
 """What a reply may call its answer, as in "Category: billing"."""
 
 _BOX_COMMANDS = ("boxed", "\\fbox")
-_KEYWORDS = ("answer", "####", *_BOX_COMMANDS)
+_KEYWORDS = ("answer", *_BOX_COMMANDS, "####")
 _VERB = r"(?:is|are|(?:would|should|will|must|seems to|appears to) be|remains|stays|becomes)\b"
 _LEAD = r"(?:[\s:]|\*\*|\\\[|\$\$)*+"
 _ANSWER = re.compile(
@@ -37,6 +37,7 @@ _HASHES = re.compile(
     r"####[ \t]*(?:(?=[-$]*[\d,.]*\d\.?(?:(?<!\.) [a-z]+)?[ \t]*\r?\n)|(?=[^\n]{1,200}\s*\Z))"
 )
 _LOOKS_BACK = ("my ", "our ", "this ", "that ", "your ")
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _FENCED = re.compile(r"```(?:[\w+#-]*[ \t]*\r?\n)?(.*?)```", re.DOTALL)
 _WITHDRAWN = re.compile(r".{1,12}?,? (?:which |but that )?(?:is|was) (?:incorrect|wrong|not correct)\b")
 _MARKUP = re.compile(r"\\(?:text|math|mbox|operatorname|boxed)[a-z]{0,4}\s*\{([^{}]*)\}")
@@ -66,8 +67,8 @@ class Statement(NamedTuple):
 
 
 def visible(reply: str) -> str:
-    """A reply without its hidden reasoning, closed or not. Of a whole debate, only the consensus."""
-    reply = split_reasoning(reply).text
+    """A reply without its reasoning or a terminal's colours. Of a whole debate, only the consensus."""
+    reply = split_reasoning(_COLOUR.sub("", reply) if "\x1b" in reply else reply).text
     if "|" not in reply or (CONSENSUS not in reply and END not in reply):
         return reply
     reply = reply.rstrip().removesuffix(END)
@@ -77,7 +78,8 @@ def visible(reply: str) -> str:
 def statements(reply: str, finished: bool) -> Iterator[Statement]:
     """The last first. In a reply that was cut short, only those that the cut cannot have changed."""
     folded = reply.replace("İ", "I").lower()  # That one letter would grow, and shift every position.
-    places = list(map(folded.rfind, _KEYWORDS))
+    # Looking for one character is many times quicker, and most replies have no hash or backslash.
+    places = list(map(folded.rfind, _KEYWORDS if "\\" in folded or "#" in folded else _KEYWORDS[:2]))
     for _ in range(_MOST):
         if (start := max(places)) < 0:
             return

@@ -59,6 +59,7 @@ def problem(kind, gold=None, options=()):
         ("She earns **$18** for 9 eggs.", "18"),
         ("She earns 18 dollars (9 eggs at 2 each).\n\nHope that helps!", "18"),
         ("So 20-12", "12"),
+        ("\x1b[32mShe pays 12.\x1b[0m", "12"),
         ("Final answer - 57, from 3 parts", "57"),
         ("The result is 57 apples for 3 people.", "57"),
         ("She has 57.\nCheck: 57 - 7 = 50.", "57"),
