@@ -92,7 +92,17 @@ HUB = "hf:"
 
 
 ColumnRole = Literal[
-    "question", "answer", "id", "kind", "options", "category", "label", "messages", "system", "context"
+    "question",
+    "answer",
+    "id",
+    "kind",
+    "options",
+    "category",
+    "label",
+    "messages",
+    "system",
+    "context",
+    "instruction",
 ]
 
 
