@@ -26,11 +26,13 @@ _WORD = re.compile(r"(?!infinity|undefined|none)[a-z]{3,}(?:-[a-z]{3,})?|it|Agen
 _CONDITION = re.compile(
     r"(?<=[\d$)]),? (?:when|where|attained|achieved|for|at|if) (?!.*\b(?:is|are|be|equals|get|have)\b).*"
 )
-_OR = re.compile(r"\s*,? or \S")
+_OR = re.compile(r"\s*,? or (?!\$|\\\()\S")
 _CONJOINED = re.compile(r",? (?:and|or) ")
 _LISTED = re.compile(rf", ?|{_CONJOINED.pattern}")
 _GIVES_VALUE = re.compile(r"(?:\b(?:is|are|be|equals|equal to)|=):?\s*$")
 _ENDS_IN_LATEX = re.compile(r"\b(?:is|be|equals|get):? ((?=.{0,200}\\[a-z])(?:(?!\\[(\[])[^$]){1,200})$")
+_GIVES_NUMBER = re.compile(r"(?:\b(?:is|are|be|equals)|=):? \**\$?-?\d")
+_MORE_THAN_A_FORMULA = re.compile(r"(?<![\\a-z])[A-Za-z]{2,}[ :]|\n|\. |\$.*\$|\\[(\[]")
 _NAME = re.compile(r"\\?[a-zA-Z]+(?:_\{?\w+\}?)?(?:\([a-z]\))?")
 _SENTENCE_END = re.compile(r"\.\s|,? (?:because|since|which)\b")
 _TYPED = {"\u2212": "-", "π": "\\pi ", "×": "\\times ", "·": "\\cdot ", "∞": "\\infty ", "°": "^\\circ"}
@@ -54,9 +56,9 @@ def stated(statement: Statement, problem: Problem) -> str | None:
     if statement.boxes and not _PROSE.search(text):
         return _spelling(text)
     if formulas := list(_FORMULA.finditer(text := _CONDITION.sub("", text))):
-        if _OR.match(text, formulas[0].end()) and "=" not in formulas[0][0]:
+        if _OR.match(text, formulas[0].end()):
             return HEDGED
-        if formulas[0].start() == 0 and not _GIVES_VALUE.search(text[formulas[0].end() :][:4]):
+        if formulas[0].start() == 0 and not text.startswith(" is ", formulas[0].end()):
             return _listed(formulas, text)
         if statement.labelled:
             return _value_in(_first_sentence(text), problem)
@@ -76,7 +78,7 @@ def unstated(reply: str, problem: Problem) -> str | None:
         if _WORD.fullmatch(word) and not said.looks_back:
             return word
     reply = reply.strip()
-    if len(reply) < LONGEST and not re.search(r"(?<![\\a-z])[A-Za-z]{2,}[ :]|\n|\. |\$.*\$|\\[(\[]", reply):
+    if len(reply) < LONGEST and not _MORE_THAN_A_FORMULA.search(reply):
         return _result(reply) if re.search(r"[\d\\]", reply) else number.unstated(reply, problem)
     if (bare := _ENDS_IN_LATEX.search(last_sentence(reply))) and not _PROSE.search(bare[1]):
         return _result(bare[1])
@@ -84,7 +86,7 @@ def unstated(reply: str, problem: Problem) -> str | None:
     if not formulas or re.search(r"(?<![Aa]gent )\d", tail[formulas[-1].end() :]):
         return number.unstated(reply, problem)
     start = max(tail.rfind(end, 0, formulas[-1].start()) + 1 for end in (". ", "\n"))
-    start = max([start, *(each.end() for each in formulas if each.start() < start)])
+    start = max([start, *(each.end() for each in formulas if each.start() < start)])  # Not inside a formula.
     return None if refuses(tail[start:]) else _value_in(_CONDITION.sub("", tail[start:]), problem)
 
 
@@ -95,9 +97,7 @@ def _first_sentence(text: str) -> str:
 def _value_in(sentence: str, problem: Problem) -> str | None:
     """What a sentence says that something is. In "the smallest $k$ is 27", the formula is only a name."""
     formulas = list(_FORMULA.finditer(sentence))
-    if not formulas or re.search(
-        r"(?:\bis|\bare|\bbe|equals|=):? \**\$?-?\d", sentence[formulas[-1].end() :]
-    ):
+    if not formulas or _GIVES_NUMBER.search(sentence, formulas[-1].end()):
         return number.stated(Statement(sentence, True), problem)
     given = [n for n, each in enumerate(formulas) if _GIVES_VALUE.search(sentence, 0, each.start())]
     if not given and _NAME.fullmatch(_inside(formulas[-1])) and re.search(r"\d", _FORMULA.sub("", sentence)):

@@ -125,6 +125,7 @@ def test_an_answer_that_looks_like_a_remark_counts(kind, gold, reply):
         "\\boxed{x > 9}",
         "The answer is $9$, $8$.",
         "The answer is 9n.",
+        "The answer is $x = 9$ or 8.",
     ],
 )
 @pytest.mark.parametrize("kind", ["number", "math"])
