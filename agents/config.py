@@ -91,19 +91,8 @@ NAMED = ("arithmetic", "mixture", *PUBLIC)
 HUB = "hf:"
 
 
-ColumnRole = Literal[
-    "question",
-    "answer",
-    "id",
-    "kind",
-    "options",
-    "category",
-    "label",
-    "messages",
-    "system",
-    "context",
-    "instruction",
-]
+_FirstRole = Literal["question", "answer", "id", "kind", "options", "category"]
+ColumnRole = Literal[_FirstRole, "label", "messages", "system", "context", "instruction"]
 
 
 def _keep_rows(value: Any, validate: ValidatorFunctionWrapHandler) -> str:
@@ -170,10 +159,10 @@ class TaskSettings(Settings):
             raise ValueError(f"only an {HUB} source takes a split")
         if self.template is not None and not placeholders(self.template):
             raise ValueError("the template names no column: put one in braces, as in {question}")
-        if self.labels and (
-            self.kind not in (None, "text") or len({*self.labels} - {""}) < max(2, len(self.labels))
-        ):
-            raise ValueError("labels must be two or more different names, and their kind is text")
+        if self.labels and len({*self.labels} - {""}) < max(2, len(self.labels)):
+            raise ValueError("labels must be two or more different names")
+        if self.labels and self.kind not in (None, "text"):
+            raise ValueError("a task with labels has the kind text")
         return self
 
     @property
@@ -198,15 +187,9 @@ class TaskSettings(Settings):
     @property
     def reads_as_format_1(self) -> bool:
         """A setting that format 1 lacked asks for today's reading."""
-        newer = (
-            self.system
-            or self.template
-            or self.labels
-            or self.checker
-            or self.decimal_mark
-            or self.source == GIVEN
-        )
-        return self.reading == "format_1" and not (newer or self.columns.keys() - get_args(ColumnRole)[:6])
+        newer = any((self.system, self.template, self.labels, self.checker, self.decimal_mark))
+        newer = newer or self.source == GIVEN or not self.columns.keys() <= set(get_args(_FirstRole))
+        return self.reading == "format_1" and not newer
 
     @property
     def has_test_split(self) -> bool:
@@ -225,10 +208,8 @@ class TaskSettings(Settings):
 
     def within(self, mixture: "TaskSettings") -> Self:
         """As a part of a mixture, whose settings hold where the part has none of its own."""
-        shared = {key: getattr(mixture, key) for key in ("system", "template", "labels", "checker")}
-        return self.varied(
-            **{key: value for key, value in shared.items() if value and not getattr(self, key)}
-        )
+        own_gaps = (key for key in ("system", "template", "labels", "checker") if not getattr(self, key))
+        return self.varied(**{key: value for key in own_gaps if (value := getattr(mixture, key))})
 
     def section(self) -> Section:
         # A file may move or grow between runs. Each saved debate is checked against its problem instead.

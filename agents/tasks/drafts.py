@@ -16,6 +16,7 @@ from .layout import Layout
 from .templates import filled
 
 SUMMARISE = "Summarise this article in three or four sentences.\n\n"
+_LIST = re.compile(r"\s*\[\s*[\[{\]]")
 
 
 @dataclass(slots=True)
@@ -123,9 +124,7 @@ def _conversation(
         question = cells.prose(asked) if isinstance(asked, list) else cells.text(asked, "question") or ""
     if layout.messages and not (messages or layout.question or layout.instruction):
         logged = row[layout.messages]
-        if isinstance(logged, str) and not re.match(
-            r"\s*\[\s*[\[{\]]", logged
-        ):  # A transcript in plain text.
+        if isinstance(logged, str) and not _LIST.match(logged):  # A transcript in plain text.
             question = logged.strip()
         elif logged is not None:
             messages = read_messages(logged)

@@ -1,29 +1,30 @@
 """Rows from a grid of cells under a header, as a CSV file or a spreadsheet has them."""
 
 import csv
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 from zipfile import BadZipFile, ZipFile
 
 from ..errors import InputError, first_line
 from .columns import Columns, Rows, Table, folded
+from .headers import MOST_TITLE_LINES, delimiter_without_header, find_header, header_line, no_header
 
 LARGEST_WORKBOOK = 1_000_000_000
 """In bytes, once it is unzipped. A sheet is parsed whole."""
-_MOST_TITLE_LINES = 50
 _MOST_PADDED = 1000
 """In a wider table, a short row gains only the known columns, or its cost would be the header's."""
-_DELIMITERS = ",;\t|"
 
 _Records = Iterable[tuple[str, Sequence[Any]]]
 
 
 def delimited_rows(lines: Iterator[str], table: Table) -> Rows:
-    columns, top = table.columns, list(islice(lines, _MOST_TITLE_LINES))
-    skipped, table.delimiter = (0, _delimiter(top, table)) if columns.header else _header_line(top, columns)
+    columns, top = table.columns, list(islice(lines, MOST_TITLE_LINES))
+    if columns.header:
+        skipped, table.delimiter = 0, delimiter_without_header(top, table)
+    else:
+        skipped, table.delimiter = header_line(top, columns)
     records = _records(chain(top[skipped:], lines), skipped, table.delimiter)
     fix = f"Put double quotes around a cell that holds {table.delimiter!r}."
     return _under_header(records, columns, fix)
@@ -38,60 +39,6 @@ def _records(lines: Iterable[str], skipped: int, delimiter: str) -> _Records:
             place = f"line {skipped + reader.line_num + 1}"
     except csv.Error as error:
         raise InputError(f"{place}: a quoted cell is broken ({error}).") from None
-
-
-def _delimiter(lines: Sequence[str], table: Table) -> str:
-    """The one that gives most lines as many cells as the header that the user gave."""
-    columns = table.columns
-
-    def fitting(mark: str) -> int:
-        rows = csv.reader(lines, delimiter=mark, skipinitialspace=True)
-        return sum(len(cells) == len(columns.header) for cells in rows)
-
-    if columns.format_1:
-        return ","
-    if table.name.lower().endswith((".tsv", ".tsv.gz")) and any("\t" in line for line in lines):
-        return "\t"
-    # Text and numbers are full of commas, and bars part a cell's options.
-    return max("\t;,|", key=fitting) if any(map(fitting, _DELIMITERS)) else ","
-
-
-def _header_line(lines: Sequence[str], columns: Columns) -> tuple[int, str]:
-    """The index of the header's line, and its delimiter."""
-    candidates = []
-    for index, line in enumerate(lines):
-        splits = {mark: _split(line, mark, columns) for mark in _DELIMITERS}
-        if marks := [mark for mark, cells in splits.items() if any(map(columns.leads, cells))]:
-            mark = max(marks, key=lambda mark: len(splits[mark]))
-            below = (_split(each, mark, columns) for each in lines[index + 1 :])
-            candidates.append((_likeness(splits[mark], below, columns), index, mark))
-        # After an open quote, the next lines may be inside a cell.
-        if candidates and (columns.format_1 or line.count('"') % 2):
-            break
-    if not candidates:
-        raise _no_header("line 1", next((line for line in lines if line.strip()), ""), columns)
-    return max(candidates, key=lambda candidate: candidate[0])[1:]
-
-
-def _split(line: str, mark: str, columns: Columns) -> list[str]:
-    if not columns.format_1:
-        line = re.sub(r'"[^"]*(?:"|$)', lambda quoted: "…" if mark in quoted[0] else quoted[0], line)
-    return [cell.strip().strip('"') for cell in line.split(mark)]
-
-
-def _likeness(cells: Sequence[str], below: Iterable[Sequence[str]], columns: Columns) -> tuple[int, bool]:
-    """How like a header a line is. A title such as `Problem, set 3` may hold a column's name too."""
-    row = next(filter(any, below), cells)
-    covers = len(row) == len(cells) and all(name for name, cell in zip(cells, row, strict=True) if cell)
-    known = {name for name in map(folded, cells) if name in columns.known}
-    return len(known), covers
-
-
-def _no_header(place: str, start: str, columns: Columns) -> InputError:
-    start = re.sub(r"\s+", " ", start[:1000]).strip()
-    return InputError(
-        f"{place}: no header has a '{columns.leading[0]}' column. The file starts with {start!r:.120}."
-    )
 
 
 def _under_header(records: _Records, columns: Columns, fix: str) -> Rows:
@@ -127,25 +74,33 @@ def _repeats(cell: Any, name: str) -> bool:
 
 
 def workbook_rows(file: IO[bytes], table: Table) -> Rows:
-    """The rows of every sheet that is not hidden and has a header."""
-    columns, found, start = table.columns, False, ""
-    for sheet, grid in _sheets(file):
-        top = list(islice(grid, _MOST_TITLE_LINES))
+    """The rows of every sheet that is not hidden and has a header, but for notes beside the data."""
+    columns, sheets, start = table.columns, list[_Sheet](), ""
+    for name, grid in _sheets(file):
+        top = list(islice(grid, MOST_TITLE_LINES))
         texts = [[str(cell).strip() for cell in cells] for cells in top]
         start = start or next((" ".join(cells) for cells in texts if any(cells)), "")
-        headers = [index for index, cells in enumerate(texts) if any(map(columns.leads, cells))]
-        if columns.header or headers:
-            found = True
-            skipped = (
-                0
-                if columns.header
-                else max(headers, key=lambda i: _likeness(texts[i], texts[i + 1 :], columns))
-            )
-            numbered = enumerate(chain(top[skipped:], grid), skipped + 1)
-            records = ((f"row {number} of {sheet}", cells) for number, cells in numbered)
+        if columns.header:
+            sheets.append(_Sheet(name, enumerate(chain(top, grid), 1), 0))
+        elif header := find_header(texts, columns):
+            at = len(top) - 1 - header.lines_below
+            rank = min(columns.leading.index(folded(cell)) for cell in texts[at] if columns.leads(cell))
+            sheets.append(_Sheet(name, enumerate(chain(top[at:], grid), at + 1), rank, header.known > 1))
+    if not sheets:
+        raise no_header("row 1", start, columns)
+    likeliest = min(sheet.rank for sheet in sheets)
+    for sheet in sheets:
+        if sheet.rank == likeliest or sheet.is_sure:
+            records = ((f"row {number} of {sheet.name}", cells) for number, cells in sheet.rows)
             yield from _under_header(records, columns, "Name every column in task.header.")
-    if not found:
-        raise _no_header("row 1", start, columns)
+
+
+class _Sheet(NamedTuple):
+    name: str
+    rows: Iterable[tuple[int, Sequence[Any]]]
+    rank: int
+    """Low where its header has a `question`, and high where it has only a `description`, as notes do."""
+    is_sure: bool = True
 
 
 def _sheets(file: IO[bytes]) -> Iterator[tuple[str, Iterator[Sequence[Any]]]]:

@@ -16,18 +16,26 @@ MOST_LABELS = 1000
 
 def is_classification(sample: Sequence[Draft]) -> bool:
     """Whether a file's golds are classes. A `label` may also be a score, or the answer to a sum."""
-    layout, golds = labelled(sample).layout, [draft.gold for draft in sample if draft.gold is not None]
     if any(draft.options or draft.kind not in (None, "text") for draft in sample):
         return False
-    usual = ColumnKinds.of(("", gold) for gold in golds).of_golds
-    repeats = 0 < 2 * len(set(golds)) <= len(golds)
+    layout, golds = labelled(sample).layout, [label for draft in sample if (label := _label(draft.gold))]
+    usual, distinct = ColumnKinds.of(("", gold) for gold in golds).of_golds, len(set(golds))
+    repeats = 0 < 2 * distinct <= len(golds)
+    if usual == "number" and not all(gold.removeprefix("-").isdigit() for gold in golds):
+        return False
     if usual in ("number", "math"):
-        whole = all(gold.removeprefix("-").isdigit() for gold in golds)
-        few = repeats and len(set(golds)) <= 10
-        return whole and (layout.is_text or few if layout.gold_is_label else layout.is_text and few)
+        signs = [layout.is_text, layout.gold_is_label, repeats and distinct <= 10]
+        return sum(signs) >= 2
     if layout.gold_is_label:
         return usual != "open" or repeats
     return layout.is_text and (not layout.gold or (repeats and usual != "open"))
+
+
+def _label(gold: str | None) -> str | None:
+    """pandas saves a column with gaps in it as 1.0, 0.0 and NaN."""
+    if gold is None or gold.lower() in ("nan", "null"):
+        return None
+    return gold[:-2] if gold.endswith(".0") and gold[:-2].removeprefix("-").isdigit() else gold
 
 
 def labelled(sample: Sequence[Draft]) -> Draft:
@@ -38,7 +46,7 @@ def labelled(sample: Sequence[Draft]) -> Draft:
 def distinct_labels(golds: Iterable[str | None], source: str) -> list[str]:
     """Sorted, so that the order of the rows does not matter, and each in its first spelling."""
     found: dict[str, str] = {}
-    for gold in filter(None, golds):
+    for gold in filter(None, map(_label, golds)):
         found.setdefault(_key(gold), gold)
         if len(found) > MOST_LABELS:
             raise InputError(
@@ -68,8 +76,10 @@ class Labels:
     def _by_key(self) -> dict[str, str]:
         return {_key(name): name for name in self.names}
 
-    def named(self, gold: str) -> str:
-        if name := self._by_key.get(_key(gold)):
+    def named(self, typed: str) -> str | None:
+        """The label that a gold answer spells, or None if it is a gap."""
+        gold = _label(typed)
+        if (name := self._by_key.get(_key(typed)) or self._by_key.get(_key(gold or typed))) or gold is None:
             return name
         if gold.isdecimal() and not any(map(str.isdecimal, self.names)):
             return self.names[numbered(gold, self.names, self.first, "labels")]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import takewhile
 from string import ascii_uppercase
 from typing import Any
 
@@ -16,6 +17,11 @@ Choices = tuple[tuple[str, ...], str | None]
 _LETTER = re.compile(r"\(?([A-Za-z]) ?(?:\)|[.:] )\s*")
 _OPTION_LINE = re.compile(r"\n\(([A-Z])\) ")
 _NUMBERED = re.compile(r"(choice|option|opt|ending|sol|mc_answer|)_?(\d{1,2}|[a-z])|(answer|op)_?([a-j])")
+_NUMBERINGS = {
+    0: [str(n) for n in range(99)],
+    1: [str(n) for n in range(1, 99)],
+    None: ascii_uppercase.lower(),
+}
 
 
 def option_columns(names: Iterable[str]) -> tuple[list[str], int | None]:
@@ -25,17 +31,8 @@ def option_columns(names: Iterable[str]) -> tuple[list[str], int | None]:
         if (found := _NUMBERED.fullmatch(name)) and not name.isdigit():
             families.setdefault(found[1] or found[3] or "", {})[found[2] or found[4]] = name
     for family in families.values():
-        for first, marks in (
-            (0, map(str, range(99))),
-            (1, map(str, range(1, 99))),
-            (None, ascii_uppercase.lower()),
-        ):
-            run = []
-            for mark in marks:
-                if mark not in family:
-                    break
-                run.append(family[mark])
-            if len(run) > 1:
+        for first, marks in _NUMBERINGS.items():
+            if len(run := [family[mark] for mark in takewhile(family.__contains__, marks)]) > 1:
                 return run, first
     return [], None
 
@@ -72,6 +69,8 @@ def _without_letters(options: tuple[str, ...]) -> tuple[str, ...]:
             if not (found := _LETTER.match(option)) or found[1].upper() != letter:
                 return options
             bare.append(option[found.end() :])
+        if not all(bare):
+            break
         options = tuple(bare)
     return options
 
@@ -87,11 +86,7 @@ def shuffled(question: str, right: str, wrong: Iterable[str]) -> Choices:
 def scored(question: str, value: Any) -> Choices:
     """From BIG-bench's `target_scores`, or TruthfulQA's lists of `choices` and their `labels`."""
     value = cells.parsed(value)
-    if (
-        isinstance(value, dict)
-        and isinstance(value.get("choices"), list)
-        and isinstance(value.get("labels"), list)
-    ):
+    if isinstance(value, dict) and all(isinstance(value.get(key), list) for key in ("choices", "labels")):
         value = dict(zip(map(str, value["choices"]), value["labels"], strict=False))
     if not (value and isinstance(value, Mapping) and all(isinstance(s, int | float) for s in value.values())):
         raise ValueError(f"the options must each have a score, and are {value!r:.60}.")

@@ -64,7 +64,7 @@ class ProblemReader:
     def _labels(self, table: Table, sample: Sequence[Draft]) -> Labels | None:
         task = self._task
         if task.labels:
-            by_number = any(draft.gold and draft.gold.isdecimal() for draft in sample)
+            by_number = any(draft.gold and draft.gold[0].isdecimal() for draft in sample)
             return Labels.given(task.labels, self._golds if by_number else ())
         if not self._has_classes(table, sample):
             return None

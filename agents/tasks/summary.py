@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from ..config import TaskSettings
 from ..problem import Problem
+from ..wording import counted
 from .columns import folded
 from .templates import placeholders
 
@@ -19,21 +20,14 @@ def describe_problems(task: TaskSettings, problems: Iterable[Problem]) -> str:
         no_gold += problem.gold is None
         if not problem.extra.keys() <= others.keys():
             others |= dict.fromkeys(problem.extra)
-    counted = (kind if len(kinds) == 1 else f"{count:,} {kind}" for kind, count in kinds.most_common())
-    parts = [
-        f"{kinds.total():,} problem{'' if kinds.total() == 1 else 's'}",
-        *counted,
-        f"{no_gold:,} with no gold",
-    ]
+    each = (kind if len(kinds) == 1 else f"{count:,} {kind}" for kind, count in kinds.most_common())
+    found = ", ".join([counted(kinds.total(), "problem"), *each, f"{no_gold:,} with no gold"])
     shown = {folded(name) for part in task.parts for name in placeholders(part.template or "")}
-    unread = [name for name in others if folded(name) not in shown]
-    names = ", ".join(
-        f"{name:.40}" if name.isprintable() else f"{name!r:.40}" for name in unread[:_MOST_NAMED]
-    )
-    more = f" and {len(unread) - _MOST_NAMED:,} more" if len(unread) > _MOST_NAMED else ""
-    line = f"{task.name}: {', '.join(parts)}." + (f" Columns not read: {names}{more}." if unread else "")
+    sentences = [f"{task.name}: {found}."]
+    if unread := [name for name in others if folded(name) not in shown]:
+        names = ", ".join((name if name.isprintable() else repr(name))[:40] for name in unread[:_MOST_NAMED])
+        more = f" and {len(unread) - _MOST_NAMED:,} more" if len(unread) > _MOST_NAMED else ""
+        sentences.append(f"Columns not read: {names}{more}.")
     if any(part.reads_as_format_1 and part.is_file for part in task.parts):
-        line += (
-            ' This run keeps format 1\'s reading, which has no context: task.reading = "current" ends that.'
-        )
-    return line
+        sentences.append('As in format 1, no context is read, unless you set task.reading = "current".')
+    return " ".join(sentences)

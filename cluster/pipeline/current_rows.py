@@ -38,9 +38,7 @@ class CurrentRows:
             debated = trace.problem
             from_a_file = self._parts is None or not self._parts.isdisjoint(debated.id.split("/")[:-1])
             rows = self._rows.get(_asked(debated), [])
-            if not (self._applies and from_a_file) or any(
-                _graded_by(row) == _graded_by(debated) for row in rows
-            ):
+            if not (self._applies and from_a_file) or _graded_by(debated) in map(_graded_by, rows):
                 yield trace
             elif rows:
                 yield regraded(trace, replace(rows[0], id=debated.id, category=debated.category), self._team)

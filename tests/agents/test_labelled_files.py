@@ -57,6 +57,7 @@ def test_labels_that_are_given(read):
     ("table", "kind", "found"),
     [
         ("review,label\nGood,10\nBad,2\n", "text", ("2", "10")),
+        ("text,label\nGood,1.0\nBad,0.0\nHm,NaN\n", "text", ("0", "1")),
         ("prompt,label\n6*7?,42\n6*8?,48\n", "number", ()),
         ("sentence,label\nAlike,4.5\nUnlike,0.25\n", "number", ()),
         ("question,answer,label\nPeru?,Lima,easy\nMali?,Bamako,hard\n", "text", ()),

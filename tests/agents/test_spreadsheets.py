@@ -36,7 +36,8 @@ def test_a_workbook_is_read_from_every_sheet_that_has_a_header(tmp_path):
     header, due = [None, "Question", "Answer", "Due"], datetime.date(2026, 1, 2)
     path = workbook(
         tmp_path / "a.xlsx",
-        Notes=[["Written in spring"]],
+        Cover=[["Written in spring"]],
+        Notes=[["Column", "Description"], ["Due", "The day to answer by"]],
         One=[[], [None, "Problem"], header, [None, "6*7?", 42, due], [], header, [None, "9/8?", 1.125]],
         Two=[["question", "answer"], ["0*7?", 0]],
         Hidden=[["question"], ["Old?"]],
@@ -111,12 +112,20 @@ def test_titles_and_repeated_headers_are_no_problems(read, table):
     ("table", "first"),
     [
         ("Problem,set 3\nquestion\n2+2?\n", "2+2?"),
+        ('The 5" quiz\nquestion,notes\n2+2?,x\n', "2+2?"),
+        ("question,options\nWhich?,x|problem|answer|text\n", "Which?"),
         ('prompt,tests\n"Add.\nInput\nquestion,answer\n",x\n', "Add.\nInput\nquestion,answer"),
         ('body,type,queue\nIt broke,Problem,\n"A, question, answer",Problem,x\n', "It broke"),
     ],
 )
 def test_a_row_or_a_title_that_holds_a_columns_name_is_not_the_header(read, table, first):
     assert read("a.csv", table)[0].question == first
+
+
+@pytest.mark.parametrize("rows", ["Slow,feedback\nUgly,feedback\n", "Where is it?,query\n"])
+def test_a_label_is_not_taken_for_a_header_that_is_missing(read, rows):
+    with pytest.raises(InputError, match="no header has a 'question' column"):
+        read("a.csv", f"Betreff,Team\nBroken,bug\n{rows}")
 
 
 @pytest.mark.parametrize("delimiter", ["\t", ";"])
