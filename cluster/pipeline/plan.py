@@ -14,6 +14,7 @@ from ...runtime.store.shared_storage import check_uploaded
 from ..config import Recipe
 from .context import RunContext, Stage
 from .table import STAGES
+from .training_checks import check_student, check_workers
 
 
 def stage_class(name: str) -> type[Stage]:
@@ -48,9 +49,11 @@ class RunPlan:
                 f"A higher task.limit, other problems or other settings do that. {USE_FROM}"
             )
         check_steps([step for steps in self.steps.values() for step in steps], context.team)
+        check_student(context)
 
     def carry_out(self) -> dict[str, Any]:
         """Returns each stage's summary."""
+        check_workers(self.context)
         self.context.end_planning()
         results, earlier = {}, list[Step]()
         for name, stage in self._stages.items():

@@ -65,12 +65,14 @@ def train_grpo(
 
             spare = Hardware.of_cluster().beside(train.workers)
             judge = actors.enter_context(judge_service(team, spare, run)).score
-        run_job(job, _loop, (settings, chosen, Rewards.of(settings, judge)), _Commentary())
+        left_out["too_long"] = run_job(
+            job, _loop, (settings, chosen, Rewards.of(settings, judge)), _Commentary()
+        )
     curves = read_curves(stage)
     formed, right, length = (first_and_last(curves, name) for name in ("well_formed", "right", "length"))
     return GrpoSummary(
-        problems=len(chosen),
-        left_out=dict(left_out),
+        problems=len(chosen) - left_out["too_long"],
+        left_out=dict(+left_out),
         steps=len(curves),
         first_well_formed=formed[0],
         last_well_formed=formed[1],
@@ -81,10 +83,10 @@ def train_grpo(
     )
 
 
-def _loop(*arguments: Any) -> None:
+def _loop(*arguments: Any) -> int:
     from .loop import fit
 
-    fit(*arguments)
+    return fit(*arguments)
 
 
 class _Commentary:

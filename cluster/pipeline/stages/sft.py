@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from ....agents.debate.trace import Trace
 from ....agents.digest import digest_of_set
+from ....agents.wording import counted
 from ....runtime.scheduler.steps import ComputeStep, Step
 from ....runtime.store.fingerprint import CONTENT, Input
 from ....runtime.store.format_1 import digest_of_each, written_as
@@ -55,8 +56,7 @@ def sft_step(context: RunContext, variant: SftVariant) -> ComputeStep:
         ["debate"],
         content_in_format_1,
     )
-    epochs = "1 epoch" if settings.epochs == 1 else f"{settings.epochs} epochs"
-    description = f"trains {student.path} on the debates for {epochs}"
+    description = f"trains {student.path} on the debates for {counted(settings.epochs, 'epoch')}"
     return ComputeStep(context.run, variant, fingerprint, train, description)
 
 
