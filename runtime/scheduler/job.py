@@ -234,11 +234,6 @@ class GenerationJob:
         return self.totals.debates > 0 and self.left + len(self._given_up) == len(lasting)
 
     @property
-    def has_checker(self) -> bool:
-        """Whether a user's code grades the first problem."""
-        return any(problem.checker for problem in islice(self.problems(), 1))
-
-    @property
     def retries_failures(self) -> bool:
         return not self._given_up
 

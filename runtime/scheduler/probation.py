@@ -1,43 +1,50 @@
 """Starting with a few debates, so that a seat that cannot work is found before the others cost much."""
 
 from collections.abc import Iterable, Sequence
+from itertools import islice
 
 from ...agents.debate.trace import Turn
 from ..teams.speakers import SpeakerSpec
-from ..teams.spec import TeamSpec
 from .empty_turns import is_empty
+from .job import GenerationJob
 
-DEBATES_AT_ONCE = 4
+_DEBATES_AT_ONCE = 4
 LONGEST = 16
 """After this many debates, a seat that has not spoken is taken to be one that is seldom asked."""
 
 
 class Probation:
-    """It lasts until every seat of a team has said something. It sends no requests of its own.
+    """It lasts until every seat of a job's team has said something, in any job. It sends no requests."""
 
-    There is none where no server is paid, or where all seats are alike and so fail together at no cost.
-    """
-
-    def __init__(self, team: TeamSpec, minds_empty_turns: bool, has_checker: bool) -> None:
-        seats = team.speakers
-        has_code = has_checker or team.rules.is_custom or any(judge.function for judge in team.active_judges)
-        has_limit = minds_empty_turns and any(seat.has_own_limit for seat in seats)
-        differ = any(not _alike(seat, seats[0]) for seat in seats)
-        self.applies = any(seat.model.url for seat in seats) and (differ or has_code or has_limit)
-        self._unproven: Sequence[SpeakerSpec] = seats if self.applies else ()
+    def __init__(self, jobs: Sequence[GenerationJob]) -> None:
+        self._unproven = {job: job.team.speakers for job in jobs if _needs_probation(job)}
         self._debates = 0
 
-    @property
-    def is_over(self) -> bool:
-        return not self._unproven or self._debates >= LONGEST
+    def applies_to(self, job: GenerationJob) -> bool:
+        return job in self._unproven
 
-    def note_debate(self, turns: Iterable[Turn] = ()) -> None:
+    def holds_back(self, job: GenerationJob, under_way: int) -> bool:
+        return self._debates < LONGEST and under_way >= _DEBATES_AT_ONCE and bool(self._unproven.get(job))
+
+    def note_debate(self, job: GenerationJob, turns: Iterable[Turn]) -> None:
         """One that failed has no turns."""
-        if not self.is_over:
+        if self._debates < LONGEST and self._unproven.get(job):
             self._debates += 1
             names = {turn.agent for turn in turns if not is_empty(turn)}
-            proven = [seat for seat in self._unproven if seat.name in names]
-            self._unproven = [s for s in self._unproven if not any(_alike(s, each) for each in proven)]
+            for proven in (seat for seat in job.team.speakers if seat.name in names):
+                for seats in self._unproven.values():
+                    seats[:] = [seat for seat in seats if not _alike(seat, proven)]
+
+
+def _needs_probation(job: GenerationJob) -> bool:
+    """Not where no server is paid, nor where all seats are alike, since they fail together at no cost."""
+    team, seats = job.team, job.team.speakers
+    if not any(seat.model.url for seat in seats):
+        return False
+    has_limit = job.stops_on_empty_turns and any(seat.has_own_limit for seat in seats)
+    has_code = team.rules.is_custom or any(judge.function for judge in team.active_judges)
+    has_checker = any(problem.checker for problem in islice(job.problems(), 1))
+    return has_limit or has_code or has_checker or not all(_alike(seat, seats[0]) for seat in seats)
 
 
 def _alike(one: SpeakerSpec, other: SpeakerSpec) -> bool:

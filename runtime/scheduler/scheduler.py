@@ -55,9 +55,7 @@ class Scheduler:
         self.workers = WorkerPools([job.team for job in jobs], Hardware.of_cluster(), ledger)
         budget = budget_of(jobs[0].team.scheduling)
         self._pacing = Pacing(budget, ledger) if budget and ledger else None
-        self._probations = {
-            job: Probation(job.team, job.stops_on_empty_turns, job.has_checker) for job in jobs
-        }
+        self._probation = Probation(jobs)
         self._in_flight = self._failures_in_a_row = 0
         self._has_worked = any(job.totals.debates for job in jobs)
         self._spent_elsewhere = read_spent(jobs[0].run) - self._spent_here()
@@ -110,9 +108,7 @@ class Scheduler:
 
     async def _may_start(self, job: GenerationJob, debate: _Debate, under_way: int) -> bool:
         """Whether storage keeps up, the team has shown that it works, and the budget covers one more."""
-        if len(job.unsaved) > _MOST_UNSAVED:
-            return False
-        if under_way >= probation.DEBATES_AT_ONCE and not self._probations[job].is_over:
+        if len(job.unsaved) > _MOST_UNSAVED or self._probation.holds_back(job, under_way):
             return False
         if not (pacing := self._pacing):
             return True
@@ -140,7 +136,7 @@ class Scheduler:
         finally:
             self._in_flight -= 1
             self._ended.set()
-        self._probations[job].note_debate(debate.trace.turns if debate.trace else ())
+        self._probation.note_debate(job, debate.trace.turns if debate.trace else ())
         if debate.trace:
             self._keep(job, debate.trace, debate.saved)
         if error:
@@ -149,7 +145,7 @@ class Scheduler:
             self._failures_in_a_row, self._has_worked = 0, True
 
     def _keep(self, job: GenerationJob, trace: Trace, saved: Trace | None) -> None:
-        before = self._pacing and job.spent
+        before = job.spent if self._pacing else None
         if saved is None:
             job.add(trace)
             self.on_trace(trace)
@@ -177,7 +173,7 @@ class Scheduler:
         if (lasting and self._has_worked) or (debate.trace and not lasting):
             return
         self._failures_in_a_row += 1
-        others_are_paid = self._probations[job].applies and not isinstance(error, ContextOverflow)
+        others_are_paid = self._probation.applies_to(job) and not isinstance(error, ContextOverflow)
         most = probation.LONGEST if others_are_paid and not self._has_worked else _FAILURES_IN_A_ROW
         if self._failures_in_a_row >= most:
             failed = "judgements" if debate.trace else "debates"
