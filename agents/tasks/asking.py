@@ -24,7 +24,8 @@ _ASKS_WORD = re.compile(
 )
 _ASKS_MORE = re.compile(
     r"(?:^|[.?!,:\n]\s?|\b(?:and|please|you|then) )"
-    r"(?:explain|describe|discuss|write|why|compare|summari[sz]e|recommend|translate|rewrite|draft)\b|```"
+    r"(?:explain|describe|discuss|write|why|compare|summari[sz]e|recommend|translate|rewrite|draft)\b"
+    r"|```|\bdef \w+\("
     r"|\b(?:and|also|or),? (?:what|how|when|where|which|who"
     r"|(?:will|can|do|does|is|are|should) (?:i|we|you|it))\b"
     r"|\?[^?]+\?|\b(?:can|could|should|will|would|may|must) (?:i|we)\b"

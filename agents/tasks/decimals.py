@@ -10,7 +10,7 @@ DecimalMark = Literal[".", ","]
 _SPACES = " \u00a0\u202f'’"
 _NUMBER = re.compile(
     rf"(?P<sign>[-+\u2212]?)(?P<before>[$€£¥]\s?)?(?P<digits>\d(?:[\d.,{_SPACES}]{{0,60}}\d)?)"
-    r"\s?(?P<after>[%$€£¥]|EUR|CHF)?"
+    r"\s?(?P<after>[%$€£¥]|EUR|CHF|(?P<unit>(?<= )[a-zµ°]{1,12}))?"
 )
 _NEGATIVE = re.compile(r"\(([$€£¥]?(?:\d+|\d{1,3}(?:,\d{3})+(?=\.))(?:\.\d+)?)\)|(\d[\d.,]*)-")
 _MISSING = ("na", "n/a", "nan", "null", "-")
@@ -60,7 +60,8 @@ class NumberFormat:
             return gold
         digits = re.sub(f"[{_SPACES}]", "", digits)
         digits = digits.rstrip("0").rstrip(".") if "." in digits else digits
-        return f"{number['sign']}{digits}{'%' if number['after'] == '%' else ''}"
+        unit = f" {number['unit']}" if number["unit"] else "%" if number["after"] == "%" else ""
+        return number["sign"] + digits + unit
 
 
 def in_a_number_column(gold: str) -> str | None:

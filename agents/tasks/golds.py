@@ -67,7 +67,7 @@ def _in_reward_model(layout: Layout, extra: Row) -> Any:
 
 
 def _one_answer(value: Any, column: str) -> Any:
-    """OlympiadBench lists the parts of one answer. SQuAD and TriviaQA list its spellings."""
+    """OlympiadBench lists the parts of one answer. SQuAD and BIG-bench list its spellings."""
     if is_conversation(value):
         return "\n\n".join(message["content"] for message in read_messages(value))
     if isinstance(value, dict) and (inner := value.keys() & {"text", "value", "target"}):
@@ -76,7 +76,7 @@ def _one_answer(value: Any, column: str) -> Any:
         return value
     if column == "final_answer":
         return ", ".join(cells.text(item, "answer") or "" for item in value)
-    return next(iter(value), None) if len(value) < 2 or column == "answers" else value
+    return next(iter(value), None) if len(value) < 2 or column in ("answers", "target") else value
 
 
 def _short(solution: str) -> str | None:

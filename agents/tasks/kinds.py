@@ -127,7 +127,7 @@ def _look(gold: str) -> _Look:
     ending = gold[-ENDING:]
     if _CODE.search(ending) or re.search("[。！？]", ending):
         return "sentence"
-    if words > _SENTENCE_WORDS and re.search(r"[^\W\d][.!?,:](\s|$)", ending):
+    if words > _SENTENCE_WORDS and re.search(r"[^\W\d][.!?](\s|$)", ending):
         return "sentence"
     if not re.search(r"[^\W\d]{3}|[^\W\da-zA-Z]|^[a-zA-Z]{2}$", ending):
         return "symbols"

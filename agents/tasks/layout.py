@@ -104,7 +104,7 @@ class Layout:
         layout.system, layout.messages = free.role("system"), free.role("messages")
         layout.history, layout.instruction = free.role("history"), free.role("instruction")
         layout.find_question(free, task)
-        layout.find_options(free)
+        layout.find_options(free, task)
         layout.find_gold(free, task)
         layout.category = free.role("category")
         layout.solution, layout.program = free.peek("solution"), free.peek("program")
@@ -141,10 +141,10 @@ class Layout:
         found = [free.role("context")] if "context" in task.columns else [free.take([n]) for n in contexts]
         self.contexts = [key for key in found if key]
 
-    def find_options(self, free: "_Unclaimed") -> None:
+    def find_options(self, free: "_Unclaimed", task: TaskSettings) -> None:
         self.options = free.role("options")
         self.scores = None if self.options else free.role("scores")
-        if not (self.options or self.scores):
+        if not (self.options or self.scores or "options" in task.columns):
             names, self.first_option = option_columns(free.names())
             self.option_columns = [free.take([name]) or name for name in names]
 
@@ -157,7 +157,8 @@ class Layout:
         ]
         names += [name for name in (*likely, *_REPLIES) if name not in free.in_template]
         replies = set(filter(free.peek, _REPLIES)) - free.in_template
-        if replies and free.peek("label") and not (self.is_text or has_options or task.labels):
+        has_reply = replies or (self.messages and not self.question)
+        if has_reply and free.peek("label") and not (self.is_text or has_options or task.labels):
             names = [*_GOLDS]  # The label is a mark for somebody's reply, which may be a bad one.
         self.gold = free.role("label", ()) or free.role("answer", names)
         gold, question = folded(self.gold or ""), folded(self.question or "")

@@ -82,6 +82,7 @@ def test_a_closing_reply_is_a_reference_that_no_agent_is_shown(read):
         ({"messages": chat("Half of x?", "It is $\\boxed{\\frac{x}{2}}$.")}, "\\frac{x}{2}", "math"),
         ({"messages": chat("6*7?", "It is 41, I think."), "answer": 42}, "42", "number"),
         ({"prompt": chat("Hello?"), "completion": chat("", "Hello there!")[1:]}, "Hello there!", "open"),
+        ({"messages": chat("Hello?", "Go away."), "label": "bad"}, "Go away.", "open"),
         ({"prompt": "Hello?", "completion": "Go away.", "label": False}, None, "open"),
     ],
 )

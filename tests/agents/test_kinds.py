@@ -27,6 +27,7 @@ def with_golds(*golds, **task):
         ("How much does the Pro plan cost?", "open"),
         ("How do I calculate VAT at 20% on 3 invoices?", "open"),
         ("Write a function to compute the sum of 2 lists.", "open"),
+        ('def count(x):\n    """How many of 2 and 3 divide x."""', "open"),
         ("How many moons has Mars? Why so few?", "open"),
         ("How many planets are there? Explain the 2006 change.", "open"),
         ("Plan A: 5 seats. Plan B: 9 seats. Which suits a startup?", "open"),
@@ -72,6 +73,7 @@ def test_golds_after_the_sample_keep_their_own_kind(monkeypatch):
         (["9 (apples)", "4 (pens)"], ["number"] * 2),
         (["1", "2", "3", "18 dollars"], ["number"] * 4),
         (["4", "Lima", "\\pi", "It rains. " * 20], ["number", "text", "math", "open"]),
+        (["SELECT a, b FROM t WHERE x = 1 AND y = 2"], ["text"]),
         (["2020-01-02", "1.2.3", "B-52"], ["text"] * 3),
         (["No; they remember things for many months at a time."] * 4 + ["No"], ["open"] * 5),
     ],
@@ -101,6 +103,7 @@ def test_a_gold_with_no_kind_is_graded_by_value(gold, right, wrong):
     [
         (";", ["1,125", "0,125", "3,50 €", "12.000"], {}, ["1.125", "0.125", "3.5", "12000"]),
         (";", ["3,5", "-1.250,75", "12 000", "7", "8,5 %"], {}, ["3.5", "-1250.75", "12000", "7", "8.5"]),
+        (";", ["1,5 kg", "1.200", "2", "3", "4"], {}, ["1.5", "1200", "2", "3", "4"]),
         (";", ["1,125", "3.5", "12.000"], {}, ["1125", "3.5", "12"]),
         (";", ["1,125", "12.000"], {"decimal_mark": ","}, ["1.125", "12000"]),
         (";", ["1,125", "12.000"], {"decimal_mark": "."}, ["1125", "12"]),
