@@ -105,7 +105,7 @@ def marks(formula: str) -> tuple[list[float], float | None]:
         is_inequality = isinstance(expression, sympy.And | sympy.Rel) and not expression.has(sympy.Equality)
         sizes.append(_size(expression.as_set() if is_inequality else expression))
         if "%" in formula:  # 25% is both 0.25 and 25.
-            sizes.append(_size(100 * expression))
+            sizes.append(_size(sympy.Mul(100, expression)))
     return sizes or [0.0], proportion
 
 

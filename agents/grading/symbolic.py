@@ -60,7 +60,8 @@ class Marks(NamedTuple):
 
 @lru_cache(maxsize=65536)
 def _marks(formula: str) -> Marks:
-    return Marks(*_ask("marks", formula) or ([], None))
+    found = _ask("marks", formula)
+    return Marks(*found) if found else Marks([], None)
 
 
 def may_be_equal(a: str, b: str) -> bool:
