@@ -1,8 +1,7 @@
 """The description of one member of a team: its model, its sampling and its part."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import count
 from typing import Any
 
@@ -32,6 +31,8 @@ class SpeakerSpec:
     model: ModelSettings
     sampling: Sampling
     steering: Steering | None = field(default=None, kw_only=True)
+    limits: dict[Hashable, TokenLimit] = field(default_factory=dict, kw_only=True, compare=False, repr=False)
+    """The default limits found so far. A copy with other settings, as for a served request, shares them."""
 
     @property
     def has_own_limit(self) -> bool:
@@ -43,17 +44,20 @@ class SpeakerSpec:
         """The `max_tokens` that this speaker's next turn starts with."""
         return self.sampling.max_tokens if self.has_own_limit else self._default_limit.tokens
 
-    @cached_property
+    @property
     def _default_limit(self) -> TokenLimit:
-        return TokenLimit(self.sampling)
+        sampling = self.sampling
+        kind = self.model.key, sampling.max_tokens, sampling.thinking, bool(sampling.reasoning_effort)
+        return self.limits.setdefault(kind, TokenLimit(sampling))
 
     def chat(self, engines: Engines, seed: int, listener: Listener | None = None) -> Chat:
-        calls, settings = count(), dict(self.sampling) | {"defaults": self.sampling.defaults}
+        calls = count()
 
         async def chat(messages: Sequence[Message], schema: dict[str, Any] | None = None) -> Reply:
             request = Request(
                 messages,
-                **settings,
+                **dict(self.sampling),
+                defaults=self.sampling.defaults,
                 preferred_seed=digest(seed, self.name, next(calls)),
                 steering=self.steering,
                 json_schema=schema,
@@ -63,9 +67,10 @@ class SpeakerSpec:
             def send(request: Request) -> Awaitable[Reply]:
                 return engines[self.model.key].generate(request, hear)
 
-            reply = await (
-                send(request) if self.has_own_limit else self._default_limit.generate(request, send)
-            )
+            if self.has_own_limit:
+                reply = await send(request)
+            else:
+                reply = await self._default_limit.generate(request, send)
             if hear:
                 hear(None)
             return reply

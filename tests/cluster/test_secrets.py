@@ -134,10 +134,14 @@ async def test_a_mistake_in_them_is_named_without_its_value(settings, named):
     assert ("hunter2" in str(raised.value), server.requests) == (False, [])
 
 
-def test_other_servers_get_no_key_in_a_real_run(ray_cluster, tmp_path):
+def test_other_servers_get_no_key_or_header_in_a_real_run(ray_cluster, tmp_path):
     with Server() as home, Server() as agent, Server() as trained:
         others = {"agents__agent_2__model__url": agent.url, "eval__models__sft__url": trained.url}
-        assert moot("eval", home, tmp_path, "--limit", 1, **others) == 0
+        headers = {"model__headers": '{ X-Tenant = "hunter2", X-Token = "${HOME_KEY}" }'}
+        assert moot("eval", home, tmp_path, "--limit", 1, **others, **headers) == 0
+    assert [server.headers.get("X-Token") for server in (home, agent, trained)] == ["home_key", None, None]
+    written = b"".join(file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
+    assert (b"hunter2" in written, b"home_key" in written) == (False, False)
     assert (home.keys, agent.keys, trained.keys) == ({"openai_api_key"}, {"none"}, {"none"})
 
 

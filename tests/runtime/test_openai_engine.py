@@ -16,7 +16,7 @@ from moot.runtime.engines import openai as openai_engine
 from moot.runtime.engines.interface import FailedTry, LimitRefused, Request, Unanswered, Unreachable
 from moot.runtime.engines.providers.credentials import Credentials
 from moot.runtime.engines.providers.faults import Cause, Fault
-from support.server import Server, completion, error, events
+from support.server import Server, completion, drip, error, events
 
 ASK = Request([system("Be terse."), user("What is 2+3?")])
 KEY = "sk-secret-123"
@@ -167,12 +167,6 @@ async def test_a_stream_that_just_ends_is_retried_as_is_a_stray_404(no_backoff):
         assert [(await engine.generate(ASK, print)).text for _ in range(2)] == ["done", "done"]
 
 
-async def drip():
-    for _ in range(100):
-        yield b" "
-        await asyncio.sleep(0.01)
-
-
 @whole_and_streamed
 @pytest.mark.parametrize("drips", [True, False])
 async def test_each_of_five_tries_has_one_deadline(no_backoff, drips, on_text):
@@ -254,6 +248,8 @@ async def test_a_vague_complaint_costs_the_samplers_only_if_that_helps():
     ("answer", "kind", "named"),
     [
         (lambda: error(403, "Your input was flagged for violence."), RequestError, "flagged"),
+        (lambda: error(400, "Flagged: 'my card has insufficient funds'"), RequestError, "Flagged"),
+        (lambda: error(403, "Your access was terminated for a violation."), InputError, "key was refused"),
         (lambda: error(403, "Request blocked."), RequestError, "blocked"),
         (lambda: completion(None, refusal="I cannot help."), RequestError, "I cannot help"),
         (lambda: completion([{"type": "refusal", "refusal": "No."}]), RequestError, "No."),

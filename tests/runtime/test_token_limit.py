@@ -1,7 +1,7 @@
 """The default length of a reply, and knowing what the user set."""
 
 import pickle
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pytest
 
@@ -45,6 +45,7 @@ async def turn(seat, engine):
 async def test_it_is_raised_once_and_the_tries_that_were_thrown_away_count(kind, first):
     seat, engine = speaker(kind), Thinker(5000)
     assert await turn(seat, engine) == Reply("a" * 10, "stop", 3, first + 4096 + 5010, "Hm.")
+    seat = replace(seat, sampling=seat.sampling.varied(temperature=1))
     assert await turn(seat, engine) == Reply("a" * 10, "stop", 1, 5010, "Hm.")
     assert engine.limits == [first, 4096, 16384, 16384]
 

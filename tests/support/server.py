@@ -101,3 +101,10 @@ def _chunks(answer):
             deltas += [{"choices": [{"delta": {name: piece}}]} for piece in pieces]
     ending = {name: value for name, value in choice.items() if name != "message"}
     return [*deltas, {"choices": [{"delta": {}, **ending}]}, answer | {"choices": []}]
+
+
+async def drip():
+    """A response's body that keeps the connection busy and never says anything."""
+    while True:
+        yield b" "
+        await asyncio.sleep(0.01)

@@ -52,7 +52,8 @@ _OVERFLOW = _any_of(
     r"range of input length|`inputs` (tokens|must have less)",
 )
 _BAD_KEY = _any_of(
-    r"(invalid|incorrect|valid|missing).{0,3}api.?key|api.?key.(is )?(not valid|invalid|expired)"
+    r"(invalid|incorrect|valid|missing).{0,3}api.?key|api.?key.(is )?(not valid|invalid|expired)",
+    r"(account|organization|access) (is|was|has been) (suspended|deactivated|disabled|terminated)",
 )
 _NO_ACCESS = _any_of(r"\bkey\b|api.?key|\btoken\b|auth|permission|access|credential|account|country|region")
 _UNKNOWN_MODEL = _any_of(
@@ -111,21 +112,21 @@ class Fault(FailedTry):
 
 
 def _cause(status: int, said: str, has_answered: bool) -> Cause:
-    if status == 402 or _NO_CREDIT.search(said):
-        return Cause.CREDIT
+    if status in (401, 402):
+        return Cause.KEY if status == 401 and not _NO_CREDIT.search(said) else Cause.CREDIT
     if status == 429:
-        return Cause.RATE_LIMIT
-    if status == 401:
+        return Cause.CREDIT if _NO_CREDIT.search(said) else Cause.RATE_LIMIT
+    busy = status >= 500 or status in _BUSY
+    if not busy and _BAD_KEY.search(said):
         return Cause.KEY
+    # These two may quote the prompt, which can be about anything, so they come before the others.
+    if not busy and _FLAGGED.search(said):
+        return Cause.FLAGGED
     if _OVERFLOW.search(said):
         return Cause.OVERFLOW
-    if status >= 500 or status in _BUSY:
-        return Cause.PASSING
-    if _BAD_KEY.search(said):
-        return Cause.KEY
-    if _FLAGGED.search(said):
-        return Cause.FLAGGED
-    if status < 300:
+    if _NO_CREDIT.search(said):
+        return Cause.CREDIT
+    if busy or status < 300:
         return Cause.PASSING
     if status in (400, 403) and _BILLING.search(said):
         return Cause.CREDIT
