@@ -27,10 +27,6 @@ def table(headings: Iterable[str], rows: Iterable[Iterable[object]], names: int 
     return grid
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def escaped(text: str) -> str:
     """With line breaks and control characters written out."""
     return "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in text)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from ..display import counted
+from ...agents.wording import counted
 from .rows import SummaryRow
 
 
@@ -25,6 +25,12 @@ def warnings(rows: Sequence[SummaryRow]) -> Iterator[str]:
         yield (
             f"Missing comparisons count as losses, and the intervals allow for wins: {unjudged}. "
             "Run again to retry them."
+        )
+    flips = [row["win_rate"]["order_disagreement"] or 0 for row in rows if "win_rate" in row]
+    if max(flips, default=0) > 0.5:
+        yield (
+            "The judge went by the order of the answers more often than not, so a win rate near 50% says "
+            "little. Name a stronger model in [judges]."
         )
     if empty := [f"{row['empty']:.1%} for {row['method']}" for row in rows if "empty" in row]:
         yield (

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from ..display import counted
+from ...agents.wording import counted
 from ..evaluation.rows import SummaryRow, WinRate, score_of
 
 _NAMES = {

@@ -5,15 +5,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import chain, islice, zip_longest
 from pathlib import Path
+from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from ...agents.debate.personas import label
 from ...agents.urls import without_secrets
+from ...agents.wording import counted
+from ...runtime.budget.spending import budget_of, read_spent, share_of
+from ...runtime.config import Scheduling
 from ...runtime.store.run import Run
 from ...trainers.distributed.curves import read_curves
-from ..display import counted
 from ..evaluation.methods import TRAINED
 from ..evaluation.notes import coverage, warnings
 from ..evaluation.rows import SummaryRow
@@ -48,6 +51,7 @@ def write_report(folder: str | Path) -> str:
     sample = next((debates.sample for debates in sources.values()), [])
     trained = {name: read_curves(found) for name in TRAINED.values() if (found := run.find(name))}
     summary: list[SummaryRow] = run.read_json("eval/summary.json") if run.exists("eval/summary.json") else []
+    recipe = run.read_json("recipe.json") if run.exists("recipe.json") else {}
     page = _TEMPLATES.get_template("report.html").render(
         name=run.url.rpartition("/")[2],
         date=datetime.now(UTC),
@@ -61,11 +65,10 @@ def write_report(folder: str | Path) -> str:
         team=team_section(run, sample),
         fingerprint=fingerprint_section(sample),
         stages=stages,
+        budget=_budget(run, recipe.get("debate", {})),
         causes={row["stage"]: causes_of(stage) for row in stages if (stage := run.find(row["stage"]))},
         browser=list(_browser(sources)),
-        recipe=without_secrets(json.dumps(run.read_json("recipe.json"), indent=2))
-        if run.exists("recipe.json")
-        else None,
+        recipe=recipe and without_secrets(json.dumps(recipe, indent=2)),
         versions=run.about["versions"],
     )
     run.write(NAME, page.encode())
@@ -81,6 +84,12 @@ def _debates_by_stage(run: Run, stages: Sequence[StageStatus]) -> dict[str, Deba
         for name in names
         if (stage := run.find(name))
     }
+
+
+def _budget(run: Run, debate: Mapping[str, Any]) -> str | None:
+    """How much of it is spent, if the run has one."""
+    budget = budget_of(Scheduling(max_tokens=debate.get("max_tokens"), max_cost=debate.get("max_cost")))
+    return budget and share_of(budget, read_spent(run))
 
 
 def _task_section(task: str, rows: Sequence[SummaryRow]) -> dict[str, object]:

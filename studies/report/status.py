@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Literal, Required, TypedDict
 
+from ...agents.wording import counted
 from ...runtime.store.lease import holder
 from ...runtime.store.run import Run
 from ...runtime.store.shards import Shards
 from ...runtime.store.stage import StageFolder
-from ..display import counted
 from .failures import causes_of
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import count
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ from moot.runtime.store.shards import Shards
 from support.commands import moot
 from support.debates import write_problems
 from support.hub import offline_hub
+from support.in_process import without_ray
 from support.runs import summary
 from support.server import Server, completion, error, expression_in, prompt_of, solve
 
@@ -91,7 +93,9 @@ def test_open_answers_get_a_win_rate_and_a_rerun_mends_only_missing_judgements(t
             )
 
         assert (evaluate("--dry-run"), server.requests) == (0, [])
-        assert "eval of debate against single on why: 3 " in capsys.readouterr().out
+        plan = capsys.readouterr()
+        assert "eval of debate against single on why: 3 " in plan.out
+        assert "why: 3 problems, open, 3 with no gold" in plan.err
         assert evaluate() == 1
         assert "Missing comparisons count as losses" in capsys.readouterr().out
         single, debate = summary(out).values()
@@ -106,7 +110,9 @@ def test_open_answers_get_a_win_rate_and_a_rerun_mends_only_missing_judgements(t
         assert (evaluate(), server.requests) == (0, [])
 
 
-def test_overflows_in_round_two_leave_equal_methods_equal(tmp_path, capsys):
+def test_overflows_in_round_two_leave_equal_methods_equal(tmp_path, capsys, monkeypatch):
+    without_ray(monkeypatch)
+
     def behave(body):
         if int(expression_in(body)[0]) % 2 == 0:
             return solve(body)
@@ -119,6 +125,30 @@ def test_overflows_in_round_two_leave_equal_methods_equal(tmp_path, capsys):
     said = "Debates that failed for good count as wrong: 4 for debate."
     assert said in capsys.readouterr().out
     assert said in (tmp_path / "run/report.html").read_text().partition("<table")[0]
+
+
+def test_a_spent_budget_compares_what_is_done_and_a_larger_one_finishes(tmp_path, monkeypatch):
+    without_ray(monkeypatch)
+    (tmp_path / "why.csv").write_text("question\n" + "".join(f"Why {n}?\n" for n in range(30)))
+    out, judgement = tmp_path / "run", '{"reason": "", "score": 50, "best": 1}'
+    with Server(lambda body: judgement if "rubric" in prompt_of(body) else f"So {next(numbers)}.") as server:
+        numbers, flags = count(), ["--problems", tmp_path / "why.csv", "--set=stages=['eval']"]
+        assert moot("run", server, out, *flags, debate__max_tokens=3500) == 1
+        single, debate = summary(out).values()
+        assert 0 < single["n"] == debate["n"] == 30 - debate["unfinished"] < 30
+        assert 15 * len(server.requests) <= 3500
+        assert "of 3,500 tokens" in (out / "report.html").read_text().partition("<table")[0]
+        assert moot("run", server, out, *flags, debate__max_tokens=100_000) == 0
+    won = summary(out)["why", "debate"]["win_rate"]
+    assert (won["n"], won["rate"], won["unjudged"], won["order_disagreement"]) == (30, 0.5, 0, 1)
+
+
+def test_empty_turns_under_the_users_limit_are_reported_and_stop_nothing(tmp_path, capsys, monkeypatch):
+    without_ray(monkeypatch)
+    with Server(lambda _: completion("", "length", reasoning_content="Hmm")) as server:
+        assert moot("eval", server, tmp_path, "--limit", 12, debate__sampling__max_tokens=8) == 0
+    assert [(row["n"], row["empty"]) for row in summary(tmp_path).values()] == [(12, 1)] * 2
+    assert "100.0% for debate" in " ".join(capsys.readouterr().out.split())
 
 
 def test_a_checker_marks_open_answers_with_no_gold_and_no_judge(tmp_path):
@@ -134,7 +164,8 @@ def test_a_checker_marks_open_answers_with_no_gold_and_no_judge(tmp_path):
     assert not any("rubric" in prompt_of(body) for body in server.requests)
 
 
-def test_with_no_gold_a_trained_model_is_held_to_the_debates_verdict(tmp_path, capsys):
+def test_with_no_gold_a_trained_model_is_held_to_the_debates_verdict(tmp_path, capsys, monkeypatch):
+    without_ray(monkeypatch)
     (tmp_path / "bare.csv").write_text("question\nWhat is 1+1?\nWhat is 2+1?\n")
     with Server() as server:
         flags = ["--problems", tmp_path / "bare.csv"]

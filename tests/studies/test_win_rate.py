@@ -59,6 +59,7 @@ def test_a_judge_that_goes_by_the_order_gives_a_half(place):
     won = found[1]["win_rate"]
     assert (won["rate"], won["ties"], won["order_disagreement"]) == (0.5, 20, 1)
     assert "| debate | 50.0 (35.0, 65.0) | 0 | 20 | 0 | 100% | 8 (4) |" in summary_markdown(found)
+    assert "went by the order" in summary_markdown(found)
     assert meaning(found).startswith("The debate cannot be told apart from one agent (a win rate of 50.0%")
 
 

@@ -12,6 +12,7 @@ from ....agents.debate.trace import Trace
 from ....agents.problem import Problem
 from ....agents.sections import Section
 from ....agents.tasks.summary import describe_problems
+from ....agents.wording import counted
 from ....runtime.config import JudgeSettings, ModelSettings
 from ....runtime.progress import console
 from ....runtime.scheduler.job import GenerationJob, debates_section
@@ -19,7 +20,6 @@ from ....runtime.scheduler.steps import GenerationStep, Step, by_models
 from ....runtime.store.fingerprint import Fingerprint
 from ....runtime.teams.regrading import first_round
 from ....runtime.teams.spec import TeamSpec
-from ....studies.display import counted
 from ....studies.evaluation.marks import is_prose
 from ....studies.evaluation.methods import TRAINED, in_debate, trained_seat, untrained_team
 from ....studies.evaluation.pairwise import answer_pairs, comparing_team, pairing
@@ -54,14 +54,17 @@ class EvalStage(Stage):
             TaskJobs(task, self._jobs(task, methods), {})
             for task in distinctly_named(tasks, self.run / "eval")
         ]
-        self._undescribed = [
-            each.task for each in self._tasks if any(j.to_ask for j in each.methods.values())
-        ]
         methods_of = {job: method for each in self._tasks for method, job in each.methods.items()}
         for from_debates in (False, True):
             for group in by_models(job for job in methods_of if bool(job.reuse) == from_debates):
                 label = ", ".join(dict.fromkeys(methods_of[job] for job in group))
-                yield GenerationStep(f"eval ({label})", group, "anything", on_start=self._describe_tasks)
+                yield GenerationStep(f"eval ({label})", group, "anything")
+        if context.planned:  # While planning, so that it is said once, and before any stage has spent.
+            for each in self._tasks:
+                if any(job.to_ask for job in each.methods.values()):
+                    task = each.task
+                    read = describe_problems(task.settings, task.pool() if task.pool else task.problems)
+                    console.print(f"To evaluate on {read}")
         for each in self._tasks:
             each.comparisons = dict(self._comparisons(each.task, each.methods))
         for group in by_models(job for each in self._tasks for job in each.comparisons.values()):
@@ -74,20 +77,11 @@ class EvalStage(Stage):
         comparisons = [job for each in self._tasks for job in each.comparisons.values()]
         self.context.failures += _shortfall(debates, "evaluation debate")
         self.context.failures += _shortfall(comparisons, "comparison")
-        if unscored := sum(row["unscored"] for row in rows):
-            self.context.failures.append(f"The judges left {counted(unscored, 'answer')} unscored.")
         return rows
 
     @staticmethod
     def display(result: list[SummaryRow]) -> list[RenderableType]:
         return [summary_table(result)]
-
-    def _describe_tasks(self) -> None:
-        """Once, before the first token is spent."""
-        while self._undescribed:
-            task = self._undescribed.pop(0)
-            read = describe_problems(task.settings, task.pool() if task.pool else task.problems)
-            console.print(f"eval: {read}")
 
     def _rows(self, jobs: TaskJobs) -> list[SummaryRow]:
         task = jobs.task
