@@ -119,7 +119,7 @@ class EvalStage(Stage):
         self, task: EvalTask, methods: Mapping[str, GenerationJob]
     ) -> Iterator[tuple[str, GenerationJob]]:
         rivals = self._rivals(task, methods)
-        if not (team := rivals and comparing_team(team_for(self.context, task))):
+        if not rivals or not (team := comparing_team(team_for(self.context, task))):
             return
         fingerprint = Fingerprint(debates_section(team, task.settings).plus({}, unused=["debate"]))
         for method in rivals:
