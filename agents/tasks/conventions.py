@@ -92,7 +92,7 @@ def _option_numbers(sample: Sequence[Draft], table: Table) -> tuple[bool, int | 
         return False, None
     if (layout := drafts[0].layout).gold in table.class_names:
         return True, 0
-    are_texts = all(draft.gold in map(_bare, draft.options) for draft in drafts)
+    are_texts = all(draft.gold in set(map(_bare, draft.options)) for draft in drafts)
     in_range = sum(number <= among for number, among in numbers) >= 0.9 * len(numbers)
     # A program that stores a list and a number, as MMLU and HellaSwag do, counts from 0.
     by_program = layout.options and (drafts[0].gold_was_number or layout.gold_is_label)

@@ -15,6 +15,8 @@ LARGEST_WORKBOOK = 1_000_000_000
 """In bytes, once it is unzipped. A sheet is parsed whole."""
 _MOST_PADDED = 1000
 """In a wider table, a short row gains only the known columns, or its cost would be the header's."""
+_FENCE = ["```"]
+"""The last line of a table that was copied from a chat."""
 
 _Records = Iterable[tuple[str, Sequence[Any]]]
 
@@ -55,7 +57,7 @@ def _under_header(records: _Records, columns: Columns, fix: str) -> Rows:
     for place, cells in records:
         if len(cells) > width and _filled(cells[width:]):
             raise InputError(f"{place}: {len(cells)} cells under {width} columns. {fix}")
-        if not _filled(cells):
+        if not _filled(cells) or (cells == _FENCE and not columns.format_1):
             continue
         # Files that were joined together have a header each.
         if not columns.format_1 and len(cells) > last and all(map(_repeats, cells, plain)):

@@ -42,7 +42,7 @@ class ColumnKinds:
     def of(cls, sample: Iterable[tuple[str, str | None]], replies: bool = False) -> Self:
         """From questions with their gold answers. `replies` says that those are somebody's whole replies."""
         sample = list(sample)
-        looks = Counter(_look(gold) for _, gold in sample if gold is not None)
+        looks = Counter[_Look](_look(gold) for _, gold in sample if gold is not None)
         asked = Counter(kind_asked(question) for question, gold in sample if gold is None)
         of_questions: Kind | None = None
         if asked and asked["number"] >= 0.6 * asked.total():

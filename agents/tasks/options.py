@@ -32,7 +32,7 @@ def option_columns(names: Iterable[str]) -> tuple[list[str], int | None]:
             families.setdefault(found[1] or found[3] or "", {})[found[2] or found[4]] = name
     for family in families.values():
         for first, marks in _NUMBERINGS.items():
-            if len(run := [family[mark] for mark in takewhile(family.__contains__, marks)]) > 1:
+            if len(run := [family[mark] for mark in takewhile(family.get, marks)]) > 1:
                 return run, first
     return [], None
 

@@ -110,7 +110,8 @@ def _json_lines(file: IO[bytes], table: Table) -> Rows:
                 value = from_json(line, cache_strings="keys")
             except ValueError as error:
                 reason = str(error).partition(" at line ")[0]
-                raise InputError(f"{place}: not valid JSON ({reason}).") from None
+                hint = " A file that is one list is named .json." if line.startswith("[") else ""
+                raise InputError(f"{place}: not valid JSON ({reason}).{hint}") from None
             yield place, rename(_record(value, place))
 
 

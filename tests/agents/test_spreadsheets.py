@@ -99,6 +99,7 @@ def test_utf_8_is_never_taken_for_another_encoding(tmp_path_factory, text, sampl
     "table",
     [
         "Problem,set 3\nquestion,answer\n2+2?,4\n3+3?,6\n",
+        "```csv\nquestion,answer\n2+2?,4\n3+3?,6\n```\n",
         "Text, by Ann\n\nProblem\nquestion;answer\n2+2?;4\n3+3?;6\n",
         "question,answer\n2+2?,4\nquestion,answer\n3+3?,6\n",
         'question,answer\n2+2?,4\n\ufeff"Question","Answer"\n3+3?,6\n',
