@@ -43,11 +43,11 @@ class TrainSettings(Settings):
 
 class Lora(Settings):
     rank: NonNegativeInt = 64
-    """The rank of the update to every linear layer but the output layer. 0 trains all the weights."""
+    """The rank of the update to each linear layer, and to a token's experts. 0 trains all the weights."""
     alpha: PositiveInt = 128
     """The update is scaled by alpha / rank."""
     dropout: float = Field(default=0.1, ge=0, lt=1)
-    """Dropout on the update's input."""
+    """Dropout on the update's input. Fused experts have none."""
 
     def unused(self) -> set[str]:
         return set() if self.rank else {"alpha", "dropout"}
@@ -56,7 +56,7 @@ class Lora(Settings):
 class GrpoLora(Lora):
     # A class of its own, so that setting one key under [grpo.lora] keeps GRPO's defaults for the others.
     rank: NonNegativeInt = 32
-    """The rank of the update to every linear layer but the output layer. 0 trains all the weights."""
+    """The rank of the update to each linear layer, and to a token's experts. 0 trains all the weights."""
     alpha: PositiveInt = 64
     """The update is scaled by alpha / rank."""
     dropout: float = Field(default=0.0, ge=0, lt=1)

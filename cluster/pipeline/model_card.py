@@ -31,7 +31,7 @@ def _card(run: Run, stage: StageFolder, method: str) -> str:
         [
             f"---\nbase_model: {json.dumps(base)}\nlibrary_name: transformers\ntags: [moot, debate]\n---",
             f"# {method}",
-            f"`{base}`, trained by Moot on {about}. Give it the bare question as a chat message. "
+            f"`{base}`, trained by Moot on {about}. Give it the conversation as chat messages. "
             "It is tuned to one task, and may have lost other skills. The base model's licence applies.",
             "## Results",
             f"This model is `{method}`.\n\n{results.strip()}" if results else "It has not been evaluated.",

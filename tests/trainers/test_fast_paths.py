@@ -78,6 +78,14 @@ def test_the_chunked_loss_has_the_gradients_of_whole_logits(tmp_path, monkeypatc
         assert (found - wanted).norm() < 2e-3 * wanted.norm()
 
 
+def test_trls_loss_runs_on_llama_4(tmp_path):
+    folder = save_tiny_model(tmp_path, "llama4_text", intermediate_size_mlp=64)
+    model, tokens = Student.load(folder, Lora(), [], torch.float32).model, torch.randint(200, (1, 9))
+    add_fused_lm_head(model.get_base_model())
+    fused, whole = (model(tokens, labels=tokens, fused_lm_head=fused).loss for fused in (True, False))
+    torch.testing.assert_close(fused, whole)
+
+
 @each_architecture
 def test_rollouts_are_the_models_own_and_stop_at_an_end_or_the_limit(tmp_path, architecture, config):
     model, prompts = tiny(tmp_path, architecture, config), [[5, 6, 7], [5, 6, 7], [9] * 30]

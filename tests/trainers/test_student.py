@@ -15,13 +15,14 @@ from moot.agents.errors import InputError
 from moot.agents.reasoning import open_thought
 from moot.runtime.engines.tokens import encode_chat
 from moot.trainers.config import Lora
+from moot.trainers.grpo.loop import as_verdicts
 from moot.trainers.model.loss import MASKED
 from moot.trainers.model.student import Student
 from moot.trainers.model.template import lean_template, prompt
 from moot.trainers.sft.examples import Example
 from moot.trainers.sft.loop import encode
 from moot.trainers.vectors.contrasts import agent_contrasts
-from support.families import TEMPLATES, family_tokenizer
+from support.families import TEMPLATES, family_tokenizer, save_family
 from support.models import CHATML, save_tiny_model, tiny_tokenizer
 from support.training import debate_on
 
@@ -178,6 +179,12 @@ def test_no_template_that_trl_ships_leaves_a_thought_open_or_loses_a_turn():
             text = tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True)
             assert not open_thought(text), file.name
             assert re.findall(r"@\d", text) == [turn["content"] for turn in turns], file.name
+
+
+def test_without_tags_a_reply_that_ends_its_turn_is_finished(tmp_path):
+    student = Student.load(save_family(tmp_path, "Gemma 2"), Lora(), [], torch.float32)
+    finished = f"{CONSENSUS}: 7\n\n{END}"
+    assert as_verdicts(student, ["7<end_of_turn>", "7<eos>", "7"]) == [finished, finished, f"{CONSENSUS}: 7"]
 
 
 def test_a_folder_with_no_weights_is_bad_input(tmp_path):

@@ -18,6 +18,7 @@ from ..config import GrpoSettings
 from ..distributed.curves import Measurements, known_mean
 from ..distributed.schedule import training_order
 from ..distributed.worker import TrainingLoop, Worker
+from ..model.student import Student, end_ids
 from ..model.template import prompt
 from .rewards import Rewards, Scored, as_verdict
 from .rollouts import roll_out
@@ -62,7 +63,7 @@ def fit(worker: Worker, settings: GrpoSettings, problems: list[Problem], rewards
         # TRL's own `completions` have lost their special tokens, and so every tag.
         texts = tokenizer.batch_decode(completion_ids, skip_special_tokens=False)
         if settings.start == "base":
-            texts = [as_verdict(text, tokenizer.eos_token) for text in texts]
+            texts = as_verdicts(student, texts)
         weight = format_weight(settings, worker.start + trainer_state.global_step)
         pairs = zip(problem, texts, strict=True)
         scored[:] = await asyncio.gather(*(rewards.score(problems[i], text, weight) for i, text in pairs))
@@ -137,3 +138,9 @@ def fit(worker: Worker, settings: GrpoSettings, problems: list[Problem], rewards
     worker.train(student, TrainingLoop(settings.steps, make_trainer, before_step, measure))
     worker.save_model(settings.lora)
     return len(problems) - len(fitting)
+
+
+def as_verdicts(student: Student, texts: list[str]) -> list[str]:
+    """Gemma, Phi and others end a reply with a token that is not their tokenizer's own end."""
+    ends = student.tokenizer.convert_ids_to_tokens([student.tokenizer.eos_token_id, *end_ids(student.model)])
+    return [as_verdict(text, next(filter(text.endswith, ends), ends[0])) for text in texts]

@@ -56,8 +56,9 @@ class Student:
             _add_tags(model, tokenizer, tags)
         if tokenizer.pad_token is None:
             tokenizer.pad_token = tokenizer.eos_token
-        if not seq2seq:  # Text never reaches a multimodal model's other towers.
-            model.requires_grad_(False)
+        if not seq2seq:
+            _name_backbone(model)
+            model.requires_grad_(False)  # Text never reaches a multimodal model's other towers.
             for part in (model.get_decoder(), model.get_output_embeddings()):
                 part.requires_grad_()
         adapted = add_adapter(model, lora) if lora.rank else model
@@ -131,6 +132,15 @@ def _load_weights(folder: str, dtype: torch.dtype, seq2seq: bool) -> Any:
     return plain.eval()
 
 
+def _name_backbone(model: Any) -> None:
+    """TRL takes `base_model` to stop short of the output layer, and in Llama 4 it does not."""
+    if model.get_output_embeddings() in model.base_model.modules():
+        embedding = model.get_input_embeddings()
+        # Set in this way, it is not a submodule, whose weights would be saved twice.
+        vars(model)["backbone"] = next(each for each in model.modules() if embedding in each.children())
+        model.base_model_prefix = "backbone"
+
+
 @torch.no_grad()
 def _add_tags(model: Any, tokenizer: Any, tags: Sequence[str]) -> None:
     known = tokenizer.get_vocab()
@@ -147,6 +157,10 @@ def _add_tags(model: Any, tokenizer: Any, tags: Sequence[str]) -> None:
     for layer in token_tables(model).values():
         for tag, ids in sources.items():
             layer.weight[tokenizer.convert_tokens_to_ids(tag)] = layer.weight[ids].mean(0)
-    stops = model.generation_config.eos_token_id
-    stops = [tokenizer.convert_tokens_to_ids(END), *(stops if isinstance(stops, list) else [stops])]
-    model.generation_config.eos_token_id = [stop for stop in dict.fromkeys(stops) if stop is not None]
+    ends = [tokenizer.convert_tokens_to_ids(END), *end_ids(model)]
+    model.generation_config.eos_token_id = list(dict.fromkeys(ends))
+
+
+def end_ids(model: Any) -> list[int]:
+    ends = model.generation_config.eos_token_id
+    return [ends] if isinstance(ends, int) else list(ends or [])
