@@ -28,7 +28,7 @@ def summed_loss(model: Any, labels: Tensor, **inputs: Any) -> Tensor:
     head = model.get_output_embeddings()
     # Chunks need a copy of the output matrix, which costs as much as the logits of D tokens.
     if len(labels) * len(scored_N) > max(head.in_features, _MOST_WHOLE_LOGITS / head.out_features):
-        with _output_matrix_as_trained(model):
+        with _output_matrix_as_trained(model, labels.device):
             return -model(**inputs, labels=labels, fused_lm_head=True).log_probs.sum()
     logits_BNV = model(**inputs, logits_to_keep=scored_N, use_cache=False).logits
     return cross_entropy(logits_BNV.flatten(0, 1).float(), targets_BT[:, scored_N].flatten(), reduction="sum")
@@ -40,24 +40,24 @@ class _OutputMatrix(nn.Module):
     That also lets ZeRO-3 gather it, with the same calls as a worker whose logits are whole.
     """
 
-    def __init__(self, head: Any) -> None:
+    def __init__(self, head: Any, device: torch.device) -> None:
         super().__init__()
-        width, like = head.in_features, head.weight
+        width = head.in_features
         # The last row is zero, and gives the bias.
-        outputs_DV = head(torch.eye(width + 1, width, dtype=like.dtype, device=like.device))
+        outputs_DV = head(torch.eye(width + 1, width, dtype=head.weight.dtype, device=device))
         self.bias = None if head.bias is None else outputs_DV[-1]
         self.weight = (outputs_DV[:-1] if self.bias is None else outputs_DV[:-1] - self.bias).T
         for whole in (self.weight, self.bias):
             if whole is not None:  # Under ZeRO-3, TRL asks each whether it has yet to be gathered.
-                whole.ds_status = ZeroParamStatus.AVAILABLE
+                vars(whole)["ds_status"] = ZeroParamStatus.AVAILABLE
 
 
 @contextmanager
-def _output_matrix_as_trained(model: Any) -> Iterator[None]:
+def _output_matrix_as_trained(model: Any, device: torch.device) -> Iterator[None]:
     """TRL's chunked loss reads the output layer's weight, and would not see the tags' rows."""
     head = model.get_output_embeddings()
     owner = model.get_output_embeddings.__self__  # DeepSpeed and PEFT each wrap it.
-    owner.get_output_embeddings = lambda: _OutputMatrix(head)
+    owner.get_output_embeddings = lambda: _OutputMatrix(head, device)
     try:
         yield
     finally:
