@@ -24,13 +24,13 @@ from .providers.bodies import Rejections, RequestBody
 from .providers.completions import CompletionReader
 from .providers.credentials import Credentials
 from .providers.dialects import DIALECTS, provider_at
-from .providers.faults import Cause, Fault
+from .providers.faults import Fault, FaultKind
 from .throttle import Throttle
 
 _ATTEMPTS = 5
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.4, 30
 _CONNECT_SECONDS = 10
-_WORTH_RETRYING = (Cause.UNREACHABLE, Cause.RATE_LIMIT, Cause.PASSING)
+_WORTH_RETRYING = (FaultKind.UNREACHABLE, FaultKind.RATE_LIMIT, FaultKind.PASSING)
 _OUT_OF_TOKENS = re.compile("could not finish the message because max_tokens", re.I)
 _certificates = cache(httpx2.create_ssl_context)  # Loading them takes longer than a quick debate.
 
@@ -75,11 +75,11 @@ class OpenAIEngine:
                     if setting := body.to_reword(fault):
                         rejections[setting] += 1
                         continue
-                    limited = fault.cause is Cause.RATE_LIMIT and request.tries is None
+                    limited = fault.kind is FaultKind.RATE_LIMIT and request.tries is None
                     failures += not limited
                     out_of_time = limited and sent_at - started > self.model.timeout
                     out_of_tries = failures == (request.tries or _ATTEMPTS)
-                    if fault.cause not in _WORTH_RETRYING or out_of_time or out_of_tries:
+                    if fault.kind not in _WORTH_RETRYING or out_of_time or out_of_tries:
                         raise self._explained(fault, body) from None
                     self._ease_off(fault, sent_at, first=not waits)
                 else:
@@ -138,16 +138,16 @@ class OpenAIEngine:
             cause = error.__cause__ or error
             # The transport calls a dropped connection a failure to connect, so ask what lies beneath.
             if isinstance(cause.__cause__, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
-                raise Fault(Cause.UNREACHABLE, "did not answer", cause, (0, 0)) from None
-            raise Fault(Cause.PASSING, "did not answer", cause) from None
+                raise Fault(FaultKind.UNREACHABLE, "did not answer", cause, (0, 0)) from None
+            raise Fault(FaultKind.PASSING, "did not answer", cause) from None
         except openai.APIError as error:
             raise Fault.inside_success(error.body) from None
         except TimeoutError:
             raise Fault(
-                Cause.PASSING, f"did not answer in {self.model.timeout:g} s (model.timeout)", ""
+                FaultKind.PASSING, f"did not answer in {self.model.timeout:g} s (model.timeout)", ""
             ) from None
         except (ValueError, LookupError, TypeError, AttributeError) as error:
-            raise Fault(Cause.PASSING, "did not answer with an OpenAI-style completion", error) from None
+            raise Fault(FaultKind.PASSING, "did not answer with an OpenAI-style completion", error) from None
 
     def _read_whole(self, response: httpx2.Response, completion: CompletionReader) -> str:
         try:
@@ -199,33 +199,33 @@ class OpenAIEngine:
     def _explained(self, fault: Fault, body: RequestBody) -> MootError:
         """Servers echo keys, so this is the only way that their words get out."""
         said = f"{self.url} {' '.join(self._credentials.hidden_in(str(fault)).split())[:300]}"
-        match fault.cause:
-            case Cause.KEY:
+        match fault.kind:
+            case FaultKind.KEY:
                 return InputError(f"{self._key_advice()} {said}")
-            case Cause.CREDIT:
+            case FaultKind.CREDIT:
                 return InputError(f"The account has no credit left. {said}")
-            case Cause.UNKNOWN_MODEL:
+            case FaultKind.UNKNOWN_MODEL:
                 return InputError(
                     f"The model '{self.model.name}' was not found, so check its name and that the URL is the "
                     f"base one, which usually ends in /v1. {said}"
                 )
-            case Cause.REDIRECT:
+            case FaultKind.REDIRECT:
                 return InputError(
                     f"Headers go only to the URL that they were named for, so correct it. {said}"
                 )
-            case Cause.LIMIT:
+            case FaultKind.LIMIT:
                 return LimitRefused(
                     f"The server rejects the token limit, so change sampling.max_tokens. {said}"
                 )
-            case Cause.OVERFLOW:
+            case FaultKind.OVERFLOW:
                 return ContextOverflow(said)
-            case Cause.REQUEST if settings := body.binding_in(fault):
+            case FaultKind.REQUEST if settings := body.binding_in(fault):
                 return InputError(
                     f"The server rejects your {' or '.join(settings)}: change or unset it. {said}"
                 )
-            case Cause.REQUEST | Cause.FLAGGED:
+            case FaultKind.REQUEST | FaultKind.FLAGGED:
                 return RequestError(said)
-            case Cause.UNREACHABLE:
+            case FaultKind.UNREACHABLE:
                 silence = Unreachable(said)
                 silence.url = self.url
                 return silence

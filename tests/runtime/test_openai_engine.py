@@ -15,7 +15,7 @@ from moot.runtime.config import ModelSettings
 from moot.runtime.engines import openai as openai_engine
 from moot.runtime.engines.interface import FailedTry, LimitRefused, Request, Unanswered, Unreachable
 from moot.runtime.engines.providers.credentials import Credentials
-from moot.runtime.engines.providers.faults import Cause, Fault
+from moot.runtime.engines.providers.faults import Fault, FaultKind
 from support.server import Server, completion, drip, error, events
 
 ASK = Request([system("Be terse."), user("What is 2+3?")])
@@ -304,8 +304,8 @@ JSON = st.recursive(
 @settings(derandomize=True, max_examples=100, deadline=None)
 @given(JSON)
 def test_an_error_of_any_shape_is_read(body):
-    assert Fault.of_response(httpx2.Response(503, json=body), True).cause is Cause.PASSING
-    assert Fault.inside_success(body).cause in (Cause.PASSING, Cause.KEY, Cause.CREDIT)
+    assert Fault.of_response(httpx2.Response(503, json=body), True).kind is FaultKind.PASSING
+    assert Fault.inside_success(body).kind in (FaultKind.PASSING, FaultKind.KEY, FaultKind.CREDIT)
 
 
 @whole_and_streamed

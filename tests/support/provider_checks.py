@@ -68,8 +68,8 @@ async def thinking_off(served):
 
 
 async def samplers_off(served):
-    reply = await served.ask(template_arguments={"riff": True}, max_tokens=600)
-    assert len(set(reply.text.split())) > 150  # Of 200. The server's own top-k would leave 40 at most.
+    reply = await served.ask(template_arguments={"riff": True}, thinking=False, max_tokens=600)
+    assert len(set(reply.text.split())) > 150, reply  # Of 200. The server's own top-k would leave 40 at most.
 
 
 async def overflow(served):

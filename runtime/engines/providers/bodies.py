@@ -9,7 +9,7 @@ from ....agents.debate.chat import without_system_role
 from ...config import ModelSettings
 from ..interface import Request
 from .dialects import Dialect, Wordings
-from .faults import Cause, Fault
+from .faults import Fault, FaultKind
 
 Rejections = Counter[str]
 """For each setting, how many of its wordings a server has rejected."""
@@ -49,7 +49,7 @@ class RequestBody:
         if name := next(others, None):
             return name
         # Fields that only some servers know are the likeliest cause of a complaint that names none.
-        vague = fault.cause is Cause.REQUEST and not self.named_in(fault)
+        vague = fault.kind is FaultKind.REQUEST and not self.named_in(fault)
         suspect = _ABOUT_A_FIELD.search(fault.words)
         return "samplers_off" if vague and suspect and len(self._left.get("samplers_off", ())) > 1 else None
 
@@ -59,7 +59,7 @@ class RequestBody:
                 return bool(fault.status and _COMPLAINTS[name].search(fault.words))
             words = "|".join(re.escape(each).replace("_", "[_ -]?") for each in (name, *fields))
             pattern = rf"(?<![a-z_])({words})(?![a-z])"
-            return fault.cause is Cause.REQUEST and bool(re.search(pattern, fault.words, re.I))
+            return fault.kind is FaultKind.REQUEST and bool(re.search(pattern, fault.words, re.I))
 
         return [name for name, (fields, *_) in self._left.items() if fields and is_named(name, fields)]
 

@@ -6,7 +6,7 @@ from typing import Any
 from ....agents.debate.chat import Reply
 from ....agents.reasoning import THOUGHTS, split_reasoning
 from ..interface import Request
-from .faults import Cause, Fault
+from .faults import Fault, FaultKind
 
 # Any other reason, such as `abort`, `error` or `insufficient_system_resource`, means that it broke off.
 _FINISHED = {
@@ -105,9 +105,9 @@ class CompletionReader:
     def _ending(self) -> str:
         reason, refusal = (self.finish_reason or "").lower(), "".join(self._refusal)
         if refusal or reason.startswith(_FILTERED):
-            raise Fault(Cause.FLAGGED, "refused the prompt", refusal or reason, self._reported_usage())
+            raise Fault(FaultKind.FLAGGED, "refused the prompt", refusal or reason, self._reported_usage())
         if reason not in _FINISHED | _CUT:
-            raise Fault(Cause.PASSING, "broke off its reply", reason, self._reported_usage())
+            raise Fault(FaultKind.PASSING, "broke off its reply", reason, self._reported_usage())
         return "length" if reason in _CUT else "stop"
 
     def _reported_usage(self) -> tuple[int, int] | None:

@@ -10,7 +10,7 @@ import httpx2
 from ..interface import FailedTry
 
 
-class Cause(Enum):
+class FaultKind(Enum):
     UNREACHABLE = auto()
     RATE_LIMIT = auto()
     PASSING = auto()
@@ -72,9 +72,9 @@ class Fault(FailedTry):
     """It may quote a secret, so it never leaves the engine."""
 
     def __init__(
-        self, cause: Cause, what: str, words: object, usage: tuple[int, int] | None = None, status: int = 0
+        self, kind: FaultKind, what: str, words: object, usage: tuple[int, int] | None = None, status: int = 0
     ) -> None:
-        self.cause, self.usage, self.status = cause, usage, status
+        self.kind, self.usage, self.status = kind, usage, status
         self.words = str(words)[:_MOST_READ]
         self.retry_after = 0.0
         super().__init__(f"{what}: {words}" if self.words else what)
@@ -85,21 +85,21 @@ class Fault(FailedTry):
         status, what = response.status_code, f"answered {response.status_code}"
         usage = (0, 0) if 300 <= status < 500 or status in _TURNED_AWAY else None
         if response.is_redirect:
-            return cls(Cause.REDIRECT, what, response.headers.get("location", ""), usage, status)
+            return cls(FaultKind.REDIRECT, what, response.headers.get("location", ""), usage, status)
         try:
             words, labels = _message_and_labels(response.json())
         except ValueError:
             words, labels = response.text, ""
-        cause = _cause(status, f"{words[:_MOST_READ]} {labels}", has_answered)
+        kind = _kind_of_fault(status, f"{words[:_MOST_READ]} {labels}", has_answered)
         if _PAGE.match(words):  # A proxy wrote it, so its words say nothing about the request.
-            words, cause = _TAG.sub(" ", words), _cause(status, "", has_answered)
-            if cause is not Cause.RATE_LIMIT and (has_answered or status not in (401, 404, 405)):
-                cause = Cause.PASSING
-        fault = cls(cause, what, words, usage, status)
+            words, kind = _TAG.sub(" ", words), _kind_of_fault(status, "", has_answered)
+            if kind is not FaultKind.RATE_LIMIT and (has_answered or status not in (401, 404, 405)):
+                kind = FaultKind.PASSING
+        fault = cls(kind, what, words, usage, status)
         if re.fullmatch(r"\d+(\.\d+)?", seconds := response.headers.get("retry-after", "")):
             fault.retry_after = float(seconds)
             if status == 402:  # OpenRouter's word for too much spending in flight.
-                fault.cause = Cause.RATE_LIMIT
+                fault.kind = FaultKind.RATE_LIMIT
         return fault
 
     @classmethod
@@ -107,37 +107,37 @@ class Fault(FailedTry):
         """From an error that came after the status 200 was sent."""
         words, labels = _message_and_labels(error)
         code = error.get("code") if isinstance(error, dict) else None
-        cause = _cause(code if code in (401, 402) else 200, f"{words[:_MOST_READ]} {labels}", True)
-        return cls(cause, "sent an error", words, usage)
+        kind = _kind_of_fault(code if code in (401, 402) else 200, f"{words[:_MOST_READ]} {labels}", True)
+        return cls(kind, "sent an error", words, usage)
 
 
-def _cause(status: int, said: str, has_answered: bool) -> Cause:
+def _kind_of_fault(status: int, said: str, has_answered: bool) -> FaultKind:
     if status in (401, 402):
-        return Cause.KEY if status == 401 and not _NO_CREDIT.search(said) else Cause.CREDIT
+        return FaultKind.KEY if status == 401 and not _NO_CREDIT.search(said) else FaultKind.CREDIT
     if status == 429:
-        return Cause.CREDIT if _NO_CREDIT.search(said) else Cause.RATE_LIMIT
+        return FaultKind.CREDIT if _NO_CREDIT.search(said) else FaultKind.RATE_LIMIT
     busy = status >= 500 or status in _BUSY
     if not busy and _BAD_KEY.search(said):
-        return Cause.KEY
+        return FaultKind.KEY
     # These two may quote the prompt, which can be about anything, so they come before the others.
     if not busy and _FLAGGED.search(said):
-        return Cause.FLAGGED
+        return FaultKind.FLAGGED
     if _OVERFLOW.search(said):
-        return Cause.OVERFLOW
+        return FaultKind.OVERFLOW
     if _NO_CREDIT.search(said):
-        return Cause.CREDIT
+        return FaultKind.CREDIT
     if busy or status < 300:
-        return Cause.PASSING
+        return FaultKind.PASSING
     if status in (400, 403) and _BILLING.search(said):
-        return Cause.CREDIT
+        return FaultKind.CREDIT
     if status == 403:
         unexplained = not has_answered and said.strip().lower() in ("", "forbidden", "403: forbidden")
-        return Cause.KEY if unexplained or _NO_ACCESS.search(said) else Cause.FLAGGED
+        return FaultKind.KEY if unexplained or _NO_ACCESS.search(said) else FaultKind.FLAGGED
     if status in (404, 405) or _UNKNOWN_MODEL.search(said):
-        return Cause.UNKNOWN_MODEL
+        return FaultKind.UNKNOWN_MODEL
     if status == 413:
-        return Cause.OVERFLOW
-    return Cause.LIMIT if _LIMIT.search(said) and not _UNKNOWN_FIELD.search(said) else Cause.REQUEST
+        return FaultKind.OVERFLOW
+    return FaultKind.LIMIT if _LIMIT.search(said) and not _UNKNOWN_FIELD.search(said) else FaultKind.REQUEST
 
 
 def _message_and_labels(body: Any) -> tuple[str, str]:
