@@ -83,7 +83,7 @@ def test_chat_logs(reading, tmp_path):
 def test_labels(reading, tmp_path):
     def reply(prompt):
         label = "bug" if "button" in prompt else "feature request" if "theme" in prompt else "billing"
-        return f"The answer is {'bug' if 'invoice' in prompt and 'Python' in prompt else label}."
+        return f"The answer is {'bug' if 'invoice' in prompt and 'brief' in prompt else label}."
 
     with reading("labels.md", reply) as reader:
         header, *rows = reader.block("csv", "label").splitlines()

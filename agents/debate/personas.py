@@ -18,7 +18,7 @@ STYLES = {
 PAPER = ("chain_of_thought", "self_critique", "program_of_thought")
 """The personas that fill the seats in turn, unless a recipe says otherwise."""
 PROSE = ("thorough", "careful", "concise")
-"""The same for open problems."""
+"""The same for open problems and classification."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,10 +30,10 @@ class Persona:
     examples_are_sums: bool = field(default=False, kw_only=True)
     """Whether those came from the arithmetic task, and so would mislead on any other question."""
     for_open: "Persona | None" = field(default=None, kw_only=True)
-    """Who takes this seat on an open problem."""
+    """Who takes this seat on an open problem or a classification, where a program or a sum is no help."""
 
     def on(self, problem: Problem) -> "Persona":
-        if self.for_open and problem.kind == "open":
+        if self.for_open and (problem.kind == "open" or problem.labels):
             return self.for_open
         return self.without_sums() if self.examples_are_sums and not is_sum(problem.question) else self
 

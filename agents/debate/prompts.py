@@ -70,7 +70,8 @@ def paragraphs(*parts: str) -> str:
 def _instruction(persona: Persona, problem: Problem, rules: Rules) -> str:
     if problem.kind == "open":
         return persona.style
-    form = f", where X is {_FORMS[problem.kind]}" if problem.kind in _FORMS else ""
+    wanted = "one of the labels" if problem.labels else _FORMS.get(problem.kind)
+    form = f", where X is {wanted}" if wanted else ""
     if rules.order == "answer_first":
         return f'{persona.style} Begin with the line "The answer is X."{form}, and then give your reasons.'
     return f'{persona.style} End with "The answer is X."{form}.'
