@@ -57,7 +57,7 @@ def comparing_team(team: TeamSpec) -> TeamSpec | None:
 def pairing(problem: Problem, sample: int, own: str, other: str) -> Problem:
     """What `compare` is given. The answers are in its wording and id, so other answers are judged anew."""
     id = f"{problem.id}/{sample}/{digest(own, other):016x}"
-    return replace(problem, id=id, history=(*problem.history, assistant(own), assistant(other)))
+    return replace(problem, id=id, history=(*problem.history, assistant(own), assistant(other)), extra={})
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from ...agents.digest import digest
 from ...agents.errors import InputError
 from ...agents.problem import Problem
 from ...agents.tasks.drafts import SUMMARISE
+from ...agents.tasks.summary import describe_problems
 from ...agents.tasks.twins import twin_key
 from .marks import Metric, is_prose
 
@@ -33,6 +34,10 @@ class EvalTask:
     """Whether it is the recipe's `[task]`, or a part of it."""
     pool: Callable[[], Iterable[Problem]] | None = None
     """Reads again all that was offered to a random sample, if these are one."""
+
+    def description(self) -> str:
+        """How its rows were read, in a line."""
+        return describe_problems(self.settings, self.pool() if self.pool else self.problems)
 
     def lacks_gold(self) -> InputError:
         return InputError(

@@ -11,7 +11,6 @@ from ....agents.debate.judge import OPEN_RUBRIC
 from ....agents.debate.trace import Trace
 from ....agents.problem import Problem
 from ....agents.sections import Section
-from ....agents.tasks.summary import describe_problems
 from ....agents.wording import counted
 from ....runtime.config import JudgeSettings, ModelSettings
 from ....runtime.progress import console
@@ -62,9 +61,7 @@ class EvalStage(Stage):
         if context.planned:  # While planning, so that it is said once, and before any stage has spent.
             for each in self._tasks:
                 if any(job.to_ask for job in each.methods.values()):
-                    task = each.task
-                    read = describe_problems(task.settings, task.pool() if task.pool else task.problems)
-                    console.print(f"To evaluate on {read}")
+                    console.print(f"To evaluate on {each.task.description()}")
         for each in self._tasks:
             each.comparisons = dict(self._comparisons(each.task, each.methods))
         for group in by_models(job for each in self._tasks for job in each.comparisons.values()):
@@ -178,9 +175,9 @@ def _pairings(task: EvalTask, own: GenerationJob, single: GenerationJob) -> list
 def _shortfall(jobs: Sequence[GenerationJob], noun: str) -> list[str]:
     """A sentence on what failed, and one on what was not tried."""
     failures = [failure for job in jobs for failure in job.failures]
-    sentences = [
-        f"{counted(len(failures), noun)} failed. The first: {each['error']}." for each in failures[:1]
-    ]
+    sentences = []
+    if failures:
+        sentences.append(f"{counted(len(failures), noun)} failed. The first: {failures[0]['error']}.")
     if left := sum(job.left for job in jobs) - len(failures):
         sentences.append(f"{counted(left, noun)} did not start. Run again to resume.")
     return sentences
@@ -196,6 +193,5 @@ def _with_its_key(model: ModelSettings, main: ModelSettings) -> ModelSettings:
     if main.shares_server(model.url):
         inherited = {name: getattr(main, name) for name in ("api_key_env", "provider", "headers", "query")}
     usual = ModelSettings()
-    return model.varied(
-        **{k: value for k, value in inherited.items() if getattr(model, k) == getattr(usual, k)}
-    )
+    unset = (name for name in inherited if getattr(model, name) == getattr(usual, name))
+    return model.varied(**{name: inherited[name] for name in unset})
