@@ -97,7 +97,8 @@ def split_reasoning(reply: str) -> SplitText:
     if channels := _BARE_CHANNELS.match(reply):
         return SplitText(channels[1].strip(), channels[2])
     # Every marker holds one of these, which are far quicker to look for.
-    if not (_TAG_START.search(reply) or "K]" in reply or "k]" in reply or "◁" in reply):
+    bracketed = "]" in reply and ("K]" in reply or "k]" in reply)
+    if not (("<" in reply and _TAG_START.search(reply)) or bracketed or "◁" in reply):
         return SplitText("", reply)
     return ReasoningSplitter(_only_closed(reply)).feed(reply, last=True)
 

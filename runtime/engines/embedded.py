@@ -5,12 +5,13 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Collection, Sequence
 from contextlib import aclosing
 from dataclasses import replace
-from functools import cached_property
+from threading import Lock
 from typing import Any
 
 from llguidance import LLTokenizer
 
 from ...agents.debate.chat import Reply
+from ...agents.errors import RequestError
 from .interface import OnText, OnToken, Request
 from .json_guide import JsonGuide, vocabulary_of
 from .reply_writer import Listeners, ReplyFormat, ReplyWriter, Splitter
@@ -27,6 +28,8 @@ class EmbeddedEngine(ABC):
         named = [tokenizer.eos_token_id, *(ends if isinstance(ends, Collection) else [ends])]
         self._ends = {token for token in named if token is not None and token < len(tokenizer)}
         self._format = ReplyFormat(tokenizer)
+        self._vocabulary: LLTokenizer | None = None
+        self._vocabulary_lock = Lock()
 
     @abstractmethod
     def _draw(
@@ -46,31 +49,31 @@ class EmbeddedEngine(ABC):
     ) -> Reply:
         prompt = prompt_ids(self.tokenizer, request, self._context)
         request.check_fit(self.config)
+        if request.max_tokens < 1:
+            raise RequestError("max_tokens must be at least 1.")
         limit = min(request.max_tokens, self._context - len(prompt))
-        request, listeners = (
-            replace(request, token_ids=prompt, max_tokens=limit),
-            Listeners(on_text, on_token, on_reasoning),
-        )
+        request = replace(request, token_ids=prompt, max_tokens=limit)
+        listeners = Listeners(on_text, on_token, on_reasoning)
         splitter = self._format.splitter(prompt) if request.messages else None
-        writer, guide = ReplyWriter(self.tokenizer, request, splitter, listeners), None
-        if (schema := request.json_schema) is not None:
-            guide = await asyncio.to_thread(lambda: JsonGuide(self._vocabulary, schema, limit))
-            thinks = splitter is not None and self._format.can_think
-            writer.end_reasoning(await self._think(request, guide, writer) if thinks else [])
-            request = continued(request, writer.tokens)
-            guide.room = request.max_tokens
-        if request.max_tokens > 0:
-            async with aclosing(self._draw(request, guide, any(listeners) or bool(request.stop))) as drawn:
-                async for tokens in drawn:
-                    writer.add(tokens)
-                    if writer.stopped:
-                        break
-        whole = (writer.stopped or guide.done) and not guide.cut if guide else writer.stopped
-        return writer.finish(len(prompt), whole)
+        writer = ReplyWriter(self.tokenizer, request, splitter, listeners)
+        if request.json_schema is None:
+            await writer.add_all(self._draw(request, live=any(listeners) or bool(request.stop)))
+            return writer.finish(len(prompt), whole=writer.stopped)
 
-    @cached_property
-    def _vocabulary(self) -> LLTokenizer:
-        return vocabulary_of(self.tokenizer, self._ends)
+        guide = await asyncio.to_thread(self._guide, request.json_schema, limit)
+        writer.end_reasoning(
+            await self._think(request, guide, writer) if splitter and self._format.can_think else []
+        )
+        request = continued(request, writer.tokens)
+        guide.room = request.max_tokens
+        if guide.room:
+            await writer.add_all(self._draw(request, guide))
+        return writer.finish(len(prompt), whole=(writer.stopped or guide.done) and not guide.cut)
+
+    def _guide(self, schema: dict[str, Any], room: int) -> JsonGuide:
+        with self._vocabulary_lock:
+            self._vocabulary = self._vocabulary or vocabulary_of(self.tokenizer, self._ends)
+        return JsonGuide(self._vocabulary, schema, room)
 
     async def _think(self, request: Request, guide: JsonGuide, writer: ReplyWriter) -> list[int]:
         """Let the model write freely until it starts to answer, and keep what came before that.
@@ -88,9 +91,8 @@ class EmbeddedEngine(ABC):
         writer.add(lookout.finish())
         thought = lookout.splitter.thought
         closing = thought.closes + thought.answer_header if thought else ""
-        return self.tokenizer.encode(closing, add_special_tokens=False)[
-            : request.max_tokens - len(writer.tokens)
-        ]
+        markers = self.tokenizer.encode(closing, add_special_tokens=False)
+        return markers[: request.max_tokens - len(writer.tokens)]
 
 
 def continued(request: Request, written: Sequence[int]) -> Request:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from ...agents.errors import RequestError, first_line
 
-LARGEST_SCHEMA = 100_000
+_LARGEST_SCHEMA = 100_000
 """In characters of JSON."""
 # With free space between tokens, a weak model can write nothing else.
 _OPTIONS = {
@@ -28,20 +28,24 @@ _SPARE_TOKENS = 8
 _LONGEST_ENDING = 2048
 _SEARCH_AGAIN_EVERY = 32  # A search that finds no ending is the slowest kind.
 _SHORTEST_FIRST = '}],: "0123456789[{ntf-'
+_FILLERS = "@a.0-A:/ "
 
 
 def check_schema(schema: dict[str, Any]) -> str:
     """A schema with Moot's options for llguidance, as JSON. One that cannot be enforced is refused."""
     try:
         text = json.dumps({**schema, "x-guidance": _OPTIONS}, allow_nan=False)
-        if len(text) > LARGEST_SCHEMA:
-            raise RequestError(f"The JSON schema is longer than {LARGEST_SCHEMA:,} characters.")
-        error = LLMatcher.validate_grammar(LLMatcher.grammar_from_json_schema(text))
+        if len(text) > _LARGEST_SCHEMA:
+            raise RequestError(f"The JSON schema is longer than {_LARGEST_SCHEMA:,} characters.")
+        if not (error := LLMatcher.validate_grammar(LLMatcher.grammar_from_json_schema(text))):
+            return text
     except (TypeError, ValueError, RecursionError) as caught:
         error = str(caught)
-    if error:
-        raise RequestError(f"The JSON schema cannot be enforced: {first_line(error):.300}.")
-    return text
+    raise _unenforceable(error)
+
+
+def _unenforceable(error: str) -> RequestError:
+    return RequestError(f"The JSON schema cannot be enforced: {first_line(error):.300}.")
 
 
 def vocabulary_of(tokenizer: Any, ends: Collection[int]) -> LLTokenizer:
@@ -83,10 +87,10 @@ class JsonGuide:
 
     def allowed(self) -> NDArray[np.bool_]:
         allowed_V = self._position.allowed()
-        if self._ending and (
-            self._refused or (self.closing and self._position.is_closed_by(self._ending[0]))
-        ):
-            self.cut |= allowed_V.sum() > 1
+        if not (self._ending and self.closing):
+            return allowed_V
+        if self._refused or self._position.is_closed_early_by(self._ending[0]):
+            self.cut = True
             return np.arange(len(allowed_V)) == self._ending[0]
         return allowed_V
 
@@ -103,7 +107,8 @@ class JsonGuide:
             ending = self._ending
         else:
             ending = position.ending()
-        if 0 < len(known) <= self.room and (ending is None or len(ending) >= self.room):
+        too_long = self.closing if ending is None else len(ending) >= self.room
+        if too_long and 0 < len(known) <= self.room:
             self._refused = True
             return False
         self._position, self._ending, self._refused, self.room = position, ending, False, self.room - 1
@@ -139,16 +144,14 @@ class _Position:
         return self.matcher.validate_tokens(tokens) == len(tokens)
 
     def stays_in_string(self, token: int) -> bool:
-        return (
-            self._in_string
-            and not self._escaped
-            and not {*b'"\\'} & {*self._vocabulary.decode_bytes([token])}
-        )
+        text = self._vocabulary.decode_bytes([token])
+        return self._in_string and not (self._escaped or b'"' in text or b"\\" in text)
 
-    def is_closed_by(self, token: int) -> bool:
-        """Whether a token ends an open string, list or object. A number is left for the model to end."""
+    def is_closed_early_by(self, token: int) -> bool:
+        """Whether a token ends a string, list or object that could go on. A number is the model's to end."""
         first = self._vocabulary.decode_bytes([token])[:1]
-        return first == b'"' if self._in_string else first in (b"]", b"}") and not self._in_number
+        closes = first == b'"' if self._in_string else first in (b"]", b"}") and not self._in_number
+        return closes and not self.matcher.compute_ff_bytes()
 
     def ending(self) -> list[int] | None:
         """A short way to complete the JSON, if one is found."""
@@ -162,13 +165,14 @@ class _Position:
         return tokens
 
     def shortest_token(self, turn: int) -> int:
-        for char in '"' if self._in_string else _SHORTEST_FIRST:
+        # Inside a string, taking turns gets out of a pattern's loops.
+        first = turn % len(_FILLERS)
+        for char in f'"{_FILLERS[first:]}{_FILLERS[:first]}' if self._in_string else _SHORTEST_FIRST:
             if self.admits(tokens := self._vocabulary.greedy_tokenize(char)):
                 return tokens[0]
-        # Taking turns gets out of a pattern's loops.
         choices = np.flatnonzero(self.allowed())
         return int(choices[turn % len(choices)])
 
     def _check(self) -> None:
         if self.matcher.is_error():
-            raise RequestError(f"The JSON schema cannot be enforced: {first_line(self.matcher.get_error())}.")
+            raise _unenforceable(self.matcher.get_error())

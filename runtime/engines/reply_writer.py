@@ -1,7 +1,7 @@
 """From an embedded model's tokens to its reply: reasoning apart, cut at a stop string, and streamed."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing, suppress
 from typing import Any, NamedTuple, Protocol
 
 from ...agents.debate.chat import Reply
@@ -95,6 +95,13 @@ class ReplyWriter:
         self.tokens: list[int] = []
         self.stopped = False
         """Whether an end token or a stop string has come."""
+
+    async def add_all(self, drawn: AsyncGenerator[Sequence[Drawn], None]) -> None:
+        async with aclosing(drawn):
+            async for tokens in drawn:
+                self.add(tokens)
+                if self.stopped:
+                    return
 
     def add(self, tokens: Sequence[Drawn]) -> None:
         """Take tokens up to the reply's end."""

@@ -9,8 +9,7 @@ import pytest
 
 from moot.runtime.engines.model_files import local_model
 from support.models import SMALL
-from support.nodes import free_port
-from support.vllm_endpoint import background
+from support.vllm_server import vllm_server
 
 GSM8K = Path(__file__).resolve().parents[3] / "shared/data/gsm8k/test.jsonl"
 
@@ -52,17 +51,6 @@ def test_in_a_ray_actor(problems, tmp_path):
 
 
 def test_through_a_url(problems, tmp_path):
-    port = free_port()
-    command = [sys.executable, "-m", "vllm.entrypoints.openai.api_server", "--model", local_model(SMALL)]
-    command += (
-        f"--served-model-name {SMALL} --host 127.0.0.1 --port {port} --dtype float32 --enforce-eager".split()
-    )
-    variables = {
-        "VLLM_CPU_KVCACHE_SPACE": "1",
-        "VLLM_HOST_IP": "127.0.0.1",
-        "VLLM_NO_USAGE_STATS": "1",
-        "GLOO_SOCKET_IFNAME": "lo",
-    }
-    with background(command, tmp_path / "log", "Application startup complete", **variables):
-        check_debates(problems, tmp_path / "run", "--url", f"http://127.0.0.1:{port}/v1")
+    with vllm_server(local_model(SMALL), SMALL, tmp_path / "log") as url:
+        check_debates(problems, tmp_path / "run", "--url", url)
     assert '"POST /v1/chat/completions HTTP/1.1" 200' in (tmp_path / "log").read_text()

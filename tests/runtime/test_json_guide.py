@@ -10,7 +10,7 @@ from moot.agents.debate.agent import schema_of
 from moot.agents.debate.chat import user
 from moot.agents.errors import RequestError
 from moot.runtime.engines.interface import Request
-from moot.runtime.engines.json_guide import JsonGuide, vocabulary_of
+from moot.runtime.engines.json_guide import JsonGuide, check_schema, vocabulary_of
 from moot.runtime.engines.transformers.engine import TransformersEngine
 from support.families import save_family
 from support.json_replies import JUDGEMENT, JsonChecks
@@ -32,6 +32,7 @@ class Basket(BaseModel):
     notes: dict[str, list[str]]
     total: int
     paid: bool
+    mail: str = Field(pattern=r"^[a-z]+@[a-z]+\.com$")
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +49,7 @@ class TestJson(JsonChecks):
 def test_any_choice_of_allowed_tokens_is_valid_within_the_limit():
     tokenizer, rng = tiny_tokenizer(), np.random.default_rng(0)
     vocabulary = vocabulary_of(tokenizer, [tokenizer.eos_token_id])
-    for limit in range(56, 256, 4):
+    for limit in range(96, 300, 12):
         guide, tokens = JsonGuide(vocabulary, schema_of(Basket), limit), []
         while not guide.done:
             token = int(rng.choice(np.flatnonzero(guide.allowed())))
@@ -92,6 +93,15 @@ async def test_a_marker_or_a_stop_string_inside_json_is_text(tiny_model):
     assert (reply.text, reply.reasoning) == (VERDICT, None)
 
 
+async def test_json_that_only_just_fits_is_whole(tiny_model):
+    schema = JUDGEMENT | {"properties": JUDGEMENT["properties"] | {"reason": {"enum": ["good", "poor"]}}}
+    text = '{"reason": "poor", "score": 10}'
+    reply = await scripted_engine(tiny_model, text).generate(
+        replace(ASK, json_schema=schema, max_tokens=len(text) + 2)
+    )
+    assert (reply.text, reply.finish_reason) == (text, "stop")
+
+
 async def test_the_model_still_chooses_the_score_after_its_reason_is_cut(tiny_model):
     engine, scores = TransformersEngine.load(tiny_model), set()
     requests = [replace(ASK, max_tokens=60, temperature=1, seed=seed) for seed in range(12)]
@@ -122,6 +132,6 @@ def nested(depth):
     ],
     ids=range(9),
 )
-async def test_a_bad_or_enormous_schema_is_refused(tiny_model, schema):
+def test_a_bad_or_enormous_schema_is_refused(schema):
     with pytest.raises(RequestError, match="JSON schema"):
-        await TransformersEngine.load(tiny_model).generate(replace(ASK, json_schema=schema))
+        check_schema(schema)

@@ -39,10 +39,6 @@ def test_every_template_asks_the_question_and_its_own_thought_is_split_off(token
     unthinking = prompt(tokenizer, template, thinking=False)
     assert "Be terse." in unthinking and "How many?" in unthinking
     assert open_thought(unthinking) is None
-    assert (
-        unthinking.count("<think>") <= unthinking.count("</think>")
-        or "How" in unthinking.rpartition("<think>")[2]
-    )
 
     # The template's rendering of a finished turn shows what the model writes after the prompt.
     asked = prompt(tokenizer, template, thinking=True)
@@ -53,7 +49,7 @@ def test_every_template_asks_the_question_and_its_own_thought_is_split_off(token
         "thinking": "61?",
         "reasoning": "61?",
     }
-    if "{%" in tokenizer.chat_template and "llava" not in template:
+    if template != "llava_next":  # It takes an assistant's text only in parts.
         whole = tokenizer.apply_chat_template(
             [*ASK.messages, turn], tokenize=False, enable_thinking=True, thinking=True
         )

@@ -16,7 +16,6 @@ from transformers import AttentionInterface
 
 from ...steering.hooks import steered
 from .generation import Generation
-from .sampling import sample as sample
 
 ATTENTION = "moot_sequences"
 _STEP_TOKENS = 1024

@@ -40,9 +40,8 @@ class _Group:
         if 0 < len(rows) < len(self.sequences):
             for cache in self._cache.values():
                 cache.reorder_cache(torch.tensor(rows, device=self.model.device))
-        self.sequences, self._padding = (
-            [each[row] for row in rows] for each in (self.sequences, self._padding)
-        )
+        self.sequences = [self.sequences[row] for row in rows]
+        self._padding = [self._padding[row] for row in rows]
 
     def step(self) -> list[tuple[Generation, Tensor]]:
         inputs = self._inputs()
