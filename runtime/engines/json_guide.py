@@ -20,14 +20,14 @@ _LARGEST_SCHEMA = 100_000
 # With free space between tokens, a weak model can write nothing else.
 _OPTIONS = {
     "whitespace_flexible": False,
-    "item_separator": ", ",
-    "key_separator": ": ",
+    "item_separator": ", ?",
+    "key_separator": ": ?",
     "coerce_one_of": True,
 }
 _SPARE_TOKENS = 8
 _LONGEST_ENDING = 2048
 _SEARCH_AGAIN_EVERY = 32  # A search that finds no ending is the slowest kind.
-_SHORTEST_FIRST = '}],: "0123456789[{ntf-'
+_SHORTEST_FIRST = '}],:"0123456789[{ntf-'
 _FILLERS = "@a.0-A:/ "
 
 

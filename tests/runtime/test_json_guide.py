@@ -88,6 +88,11 @@ async def test_a_thought_that_never_ends_is_closed_in_time_for_the_json(thinker)
     assert (reply.finish_reason, reply.completion_tokens <= 200) == ("length", True)
 
 
+async def test_json_may_be_compact(tiny_model):
+    text = '{"reason":"Right.","score":10}'
+    assert (await scripted_engine(tiny_model, text).generate(ASK)).text == text
+
+
 async def test_a_marker_or_a_stop_string_inside_json_is_text(tiny_model):
     reply = await scripted_engine(tiny_model, VERDICT).generate(replace(ASK, stop=["says"]))
     assert (reply.text, reply.reasoning) == (VERDICT, None)
