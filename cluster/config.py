@@ -31,6 +31,8 @@ class ServeSettings(Settings):
     """The folder that keeps those changes. The default is `serve/` in the run."""
     debate: bool = True
     """Also serve the explicit debate, whose models load when it is first asked for."""
+    inline_reasoning: bool = False
+    """Put the working in `content`, before the answer, for clients that show no `reasoning_content`."""
     max_tokens: int = Field(default=4096, ge=1)
     """The most tokens in one reply, and the default for a chat request that sets no limit."""
     max_choices: int = Field(default=16, ge=1)

@@ -11,7 +11,10 @@ _NO_FLAGS = Overrides()
 
 def serve(
     target: Annotated[
-        str, Parameter(name="DIR_OR_MODEL", help="A run folder, a model folder or a hub name.")
+        str,
+        Parameter(
+            name="DIR_OR_MODEL_OR_RECIPE", help="A run folder, a model folder, a hub name or a recipe."
+        ),
     ],
     /,
     *,
@@ -20,7 +23,7 @@ def serve(
     trust: Trust = False,
     flags: Overrides = _NO_FLAGS,
 ) -> None:
-    """Serve a model on an OpenAI-compatible endpoint, with the run's vectors loaded."""
+    """Serve a model with its run's vectors, or a recipe's team, on an OpenAI-compatible endpoint."""
     from ...runtime.ray_session import ray_session
     from ..serve.server import serve
     from ..serve.target import resolve

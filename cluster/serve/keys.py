@@ -9,6 +9,8 @@ from .protocol import ApiError
 
 
 def _digest(key: str | None) -> bytes | None:
+    """A pasted key, or one from a secrets file, often brings a space or a line break with it."""
+    key = key and key.strip()
     return hashlib.sha256(key.encode()).digest() if key else None
 
 

@@ -1,6 +1,5 @@
 """OpenAI's wire format: the requests that the endpoint accepts, and the shapes of its answers."""
 
-from collections.abc import Sequence
 from itertools import accumulate
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -10,6 +9,18 @@ from ...agents.debate.chat import Message
 from ...agents.sections import listed
 from ...runtime.engines.interface import Token
 from ...runtime.steering.vectors import MOST_REMOVED
+from .choice import Delta
+
+MODEL, DEBATE = "moot", "moot-debate"
+_SAMPLING = {
+    "max_tokens",
+    "temperature",
+    "top_p",
+    "top_k",
+    "presence_penalty",
+    "frequency_penalty",
+    "reasoning_effort",
+}
 
 
 class ApiError(Exception):
@@ -24,15 +35,25 @@ class _Wire(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
     # Many clients send these unasked. At these values they ask for nothing, so nothing is ignored.
-    _IDLE: ClassVar[dict[str, Any]] = {
-        "frequency_penalty": 0,
-        "presence_penalty": 0,
-        "logit_bias": {},
-        "logprobs": False,
-        "echo": False,
-        "best_of": 1,
-        "store": False,
-        "response_format": {"type": "text"},
+    _IDLE: ClassVar[dict[str, tuple[Any, ...]]] = {
+        "best_of": (1,),
+        "continuous_usage_stats": (False,),
+        "echo": (False,),
+        "function_call": ("none", "auto"),
+        "functions": ([],),
+        "include_obfuscation": (False,),
+        "logit_bias": ({},),
+        "min_p": (0,),
+        "modalities": (["text"],),
+        "parallel_tool_calls": (False, True),
+        "repetition_penalty": (1,),
+        "response_format": ({"type": "text"},),
+        "service_tier": ("auto", "default"),
+        "store": (False,),
+        "suffix": ("",),
+        "tool_calls": ([],),
+        "tool_choice": ("none", "auto"),
+        "tools": ([],),
     }
 
     @model_validator(mode="before")
@@ -40,7 +61,7 @@ class _Wire(BaseModel):
     def _without_idle(cls, fields: Any) -> Any:
         def idle(key: str, value: Any) -> bool:
             # On /v1/completions, a `logprobs` of 0 does ask for something.
-            return value is None or (value is False if key == "logprobs" else value == cls._IDLE.get(key))
+            return value is None or (value is False if key == "logprobs" else value in cls._IDLE.get(key, ()))
 
         return {k: v for k, v in fields.items() if not idle(k, v)} if isinstance(fields, dict) else fields
 
@@ -67,6 +88,25 @@ class DefaultBody(_Parsed):
     locked: bool = False
 
 
+class JsonSchema(_Wire):
+    name: str = ""
+    description: str = ""
+    shape: dict[str, Any] = Field({"type": "object"}, alias="schema")
+    strict: bool = True
+    """A schema is enforced either way."""
+
+
+class ResponseFormat(_Wire):
+    type: Literal["json_object", "json_schema"]
+    json_schema: JsonSchema = JsonSchema.model_validate({})
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if (self.type == "json_schema") != ("json_schema" in self.model_fields_set):
+            raise ValueError("the type json_schema needs a json_schema, and json_object takes none")
+        return self
+
+
 class Body(_Parsed):
     """What chat and plain completions share. A subclass adds its prompt and the shape of a choice."""
 
@@ -78,14 +118,19 @@ class Body(_Parsed):
     max_tokens: int | None = Field(None, ge=1)
     temperature: float = Field(1, ge=0, le=2)
     top_p: float = Field(1, gt=0, le=1)
+    top_k: int | None = Field(None, ge=-1)
+    presence_penalty: float = Field(0, ge=-2, le=2)
+    frequency_penalty: float = Field(0, ge=-2, le=2)
     n: int = Field(1, ge=1)
     stop: Annotated[list[Annotated[str, Field(min_length=1, max_length=256)]], BeforeValidator(listed)] = (
-        Field([], max_length=4)
+        Field([], max_length=16)
     )
     seed: int | None = None
     stream: bool = False
     stream_options: StreamOptions = StreamOptions()
-    # These three only say who is asking, so they change no reply.
+    response_format: ResponseFormat | None = None
+    # These four only say who is asking, so they change no reply.
+    metadata: dict[str, Any] = {}
     user: str = ""
     safety_identifier: str = ""
     prompt_cache_key: str = ""
@@ -93,6 +138,22 @@ class Body(_Parsed):
     steering_tokens: Literal["generated", "all"] = "generated"
     project_out: list[str] = Field([], max_length=MOST_REMOVED)
     readout: bool = False
+
+    @property
+    def json_schema(self) -> dict[str, Any] | None:
+        return self.response_format and self.response_format.json_schema.shape
+
+    @property
+    def seeds(self) -> list[int | None]:
+        """One for each choice, because a shared seed would make them all the same."""
+        return [None if self.seed is None else (self.seed + choice) % 2**63 for choice in range(self.n)]
+
+    def sampling(self) -> dict[str, Any]:
+        """The sampling settings that were given, under the names that requests and recipes share."""
+        given = self.model_dump(include=_SAMPLING & self.model_fields_set)
+        if given.get("top_k", 1) < 1:  # Other servers take 0 or -1 for no limit.
+            given["top_k"] = None
+        return given
 
 
 def _finite(logprob: float | None) -> float:
@@ -110,10 +171,29 @@ def _joined(content: Any) -> Any:
 
 class ChatMessage(_Wire):
     role: Literal["system", "developer", "user", "assistant"]
-    content: Annotated[str, BeforeValidator(_joined)]
+    content: Annotated[str, BeforeValidator(_joined)] = ""
+    # Clients send back a whole earlier reply. The model reads only its content.
+    name: str = ""
+    annotations: list[Any] = []
+    refusal: str = ""
+    reasoning_content: str = ""
+    reasoning: str = ""
+    parsed: Any = None
+
+    @model_validator(mode="after")
+    def _has_content(self) -> Self:
+        if self.role != "assistant" and "content" not in self.model_fields_set:
+            raise ValueError("a message needs content")
+        return self
 
     def plain(self) -> Message:
         return {"role": "system" if self.role == "developer" else self.role, "content": self.content}
+
+
+class TemplateArguments(_Wire):
+    """vLLM's way to turn thinking off. Other variables are the operator's to set, not a client's."""
+
+    enable_thinking: bool | None = None
 
 
 class ChatBody(Body):
@@ -125,6 +205,9 @@ class ChatBody(Body):
     max_completion_tokens: int | None = Field(None, ge=1)
     logprobs: bool = False
     top_logprobs: int = Field(0, ge=0, le=20)
+    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh"] | None = None
+    chat_template_kwargs: TemplateArguments = TemplateArguments()
+    inline_reasoning: bool | None = None
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -136,25 +219,33 @@ class ChatBody(Body):
             self.max_tokens = self.max_completion_tokens
         return self
 
-    def whole(self, text: str) -> dict[str, Any]:
-        return {"message": {"role": "assistant", "content": text}}
+    def sampling(self) -> dict[str, Any]:
+        thinking = self.chat_template_kwargs.enable_thinking
+        return super().sampling() | ({} if thinking is None else {"thinking": thinking})
 
-    def piece(self, text: str, first: bool) -> dict[str, Any]:
-        return {"delta": {"role": "assistant", "content": text} if first else {"content": text}}
+    def whole(self, delta: Delta) -> dict[str, Any]:
+        return {"message": self.piece(delta, first=True)["delta"]}
+
+    def piece(self, delta: Delta, first: bool) -> dict[str, Any]:
+        said = {"content": delta.text, "reasoning_content": delta.reasoning or None}
+        return {"delta": {"role": "assistant", **said} if first else said}
 
     @property
     def alternatives(self) -> int | None:
         return self.top_logprobs if self.logprobs else None
 
-    def scored(self, tokens: Sequence[Token], _offset: int) -> dict[str, Any]:
+    def scored(self, delta: Delta, _offset: int) -> dict[str, Any]:
         def entry(text: str, logprob: float | None) -> dict[str, Any]:
             return {"token": text, "logprob": _finite(logprob), "bytes": list(text.encode())}
 
-        content = [
-            entry(token.text, token.logprob) | {"top_logprobs": [entry(*each) for each in token.likeliest]}
-            for token in tokens
-        ]
-        return {"content": content}
+        def entries(tokens: list[Token]) -> list[dict[str, Any]]:
+            return [
+                entry(token.text, token.logprob)
+                | {"top_logprobs": [entry(*each) for each in token.likeliest]}
+                for token in tokens
+            ]
+
+        return {"content": entries(delta.answer_tokens), "reasoning_content": entries(delta.working_tokens)}
 
 
 def _prompts(prompt: Any) -> Any:
@@ -170,17 +261,18 @@ class CompletionBody(Body):
     max_tokens: int | None = Field(16, ge=1)  # OpenAI's default here, though not for chat.
     logprobs: int | None = Field(None, ge=0, le=5)
 
-    def whole(self, text: str) -> dict[str, Any]:
-        return {"text": text}
+    def whole(self, delta: Delta) -> dict[str, Any]:
+        return {"text": delta.text}
 
-    def piece(self, text: str, first: bool) -> dict[str, Any]:
-        return {"text": text}
+    def piece(self, delta: Delta, first: bool) -> dict[str, Any]:
+        return {"text": delta.text}
 
     @property
     def alternatives(self) -> int | None:
         return self.logprobs
 
-    def scored(self, tokens: Sequence[Token], offset: int) -> dict[str, Any]:
+    def scored(self, delta: Delta, offset: int) -> dict[str, Any]:
+        tokens = delta.answer_tokens
         return {
             "tokens": [token.text for token in tokens],
             "token_logprobs": [_finite(token.logprob) for token in tokens],

@@ -1,150 +1,158 @@
 """Running one HTTP request's generations, and answering with all of them at once or as a stream."""
 
 import asyncio
-import json
 import logging
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from typing import Any
 from uuid import uuid4
 
-from starlette.responses import JSONResponse, StreamingResponse
+from pydantic_core import to_json
+from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from ...agents.debate.chat import Reply
 from ...agents.errors import RequestError
-from ...runtime.engines.interface import Request, Token
-from .protocol import ApiError, ChatBody, CompletionBody
-from .text import Untagged
+from ...runtime.engines.interface import OnText, OnToken
+from .choice import Choice, Delta
+from .protocol import DEBATE, ApiError, ChatBody, CompletionBody
+from .traffic import Traffic
 
+Generate = Callable[[OnText | None, OnToken | None, OnText | None], Awaitable[Reply]]
+"""Writes one reply, and passes on its text, its tokens and its reasoning as they come."""
 
-@dataclass
-class Traffic:
-    """The requests that one replica has taken on."""
-
-    most: int
-    count_tokens: Callable[[Reply], None] = lambda _: None
-    active: int = 0
-
-
-class Event(NamedTuple):
-    """What is new in one choice. Its last event says why it finished."""
-
-    choice: int
-    text: str
-    tokens: Sequence[Token]
-    finish: str | None
+KEEP_ALIVE = 30
+"""Seconds between signs of life in a silent stream. Proxies commonly give up after 60."""
+_UNBUFFERED = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
 
 
 class Completion:
-    """An ASGI response. A task for each choice fills `_events`, and the answer drains it.
+    """An ASGI response. A task fills each choice and sets `_news`, and the answer drains them all.
 
     The tasks live only as long as the call, which the server cancels when the client disconnects.
     """
 
     def __init__(
-        self, engine: Any, body: ChatBody | CompletionBody, requests: Sequence[Request], traffic: Traffic
+        self, body: ChatBody | CompletionBody, generations: Sequence[Generate], inline: bool, traffic: Traffic
     ) -> None:
-        self.engine, self.body, self.requests, self.traffic = engine, body, requests, traffic
+        self.body, self.generations, self.traffic = body, generations, traffic
         self._head = {
             "id": f"{body.ID_PREFIX}-{uuid4().hex}",
+            "object": body.CHUNK_OBJECT if body.stream else body.OBJECT,
             "created": int(time.time()),
             "model": body.model,
         }
-        self._events: asyncio.Queue[Event | ApiError] = asyncio.Queue()
-        self._replies: dict[int, Reply] = {}
+        self._news = asyncio.Event()
+        self._choices = [Choice(self._news.set, body.stream, inline, body.readout) for _ in generations]
+        self._error: ApiError | None = None
         self._offsets = Counter[int]()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if self.traffic.active >= self.traffic.most:
-            raise ApiError(503, "The server's queue is full: try again shortly.", code="overloaded")
-        self.traffic.active += 1
-        tasks = [asyncio.create_task(self._generate(*choice)) for choice in enumerate(self.requests)]
+        with self.traffic.admit(self.body.model) as first_byte:
+            tasks = list(map(asyncio.create_task, map(self._generate, self.generations, self._choices)))
+            try:
+                if self.body.stream:
+                    tasks.append(asyncio.create_task(self._keep_alive()))
+                    # An engine refuses a request before it writes text, so the status line waits for some.
+                    await self._wait()
+                    response = StreamingResponse(self._stream(), 200, _UNBUFFERED, "text/event-stream")
+                else:
+                    response = Response(to_json(await self._whole()), media_type="application/json")
+                first_byte()
+                await response(scope, receive, send)
+            finally:
+                for task in tasks:
+                    task.cancel()
+
+    async def _generate(self, generate: Generate, choice: Choice) -> None:
+        on_token = choice.on_token if self.body.readout or self.body.alternatives is not None else None
+        on_text, on_reasoning = (choice.on_text, choice.on_reasoning) if self.body.stream else (None, None)
         try:
-            # An engine refuses a request before it writes any text, so the status line waits for some.
-            events = self._drain(await self._next())
-            if self.body.stream:
-                response = StreamingResponse(self._stream(events), media_type="text/event-stream")
-            else:
-                response = JSONResponse(await self._whole(events))
-            await response(scope, receive, send)
-        finally:
-            self.traffic.active -= 1
-            for task in tasks:
-                task.cancel()
-
-    async def _generate(self, index: int, request: Request) -> None:
-        text, tokens = Untagged(), list[Token]()
-
-        def emit(shown: str, finish: str | None = None) -> None:
-            self._events.put_nowait(Event(index, shown, tuple(tokens), finish))
-            tokens.clear()
-
-        on_text = (lambda piece: emit(text.feed(piece))) if self.body.stream else None
-        details = {"on_token": tokens.append} if self.body.readout or request.logprobs is not None else {}
-        try:
-            reply = await self.engine.generate(request, on_text, **details)
+            reply = await generate(on_text, on_token, on_reasoning)
+        except ApiError as error:
+            self._error = error
         except RequestError as error:
-            self._events.put_nowait(ApiError(400, str(error)))
+            self._error = ApiError(400, str(error))
         except Exception:
             logging.getLogger(__name__).exception("Generation failed.")
-            self._events.put_nowait(ApiError(500, "Generation failed; the server's log has the cause."))
+            self._error = ApiError(500, "Generation failed; the server's log has the cause.")
         else:
-            self._replies[index] = reply
-            self.traffic.count_tokens(reply)
-            unsent = "" if self.body.stream else text.feed(reply.text)
-            emit(unsent + text.finish(), reply.finish_reason)
+            choice.finish(reply)
+            self.traffic.count_tokens(self.body.model, reply)
+        self._news.set()
 
-    async def _next(self) -> Event:
-        if isinstance(event := await self._events.get(), ApiError):
-            raise event
-        return event
+    async def _keep_alive(self) -> None:
+        while True:
+            await asyncio.sleep(KEEP_ALIVE)
+            self._news.set()
 
-    async def _drain(self, event: Event) -> AsyncIterator[Event]:
-        yield event
-        while len(self._replies) < len(self.requests) or not self._events.empty():
-            yield await self._next()
+    async def _wait(self) -> None:
+        if not self._error:
+            await self._news.wait()
+        self._news.clear()
+        if self._error:
+            raise self._error
 
-    async def _whole(self, events: AsyncIterator[Event]) -> dict[str, Any]:
-        finished = sorted([event async for event in events])
-        choices = [self._choice(event, self.body.whole(event.text)) for event in finished]
-        return self._head | {"object": self.body.OBJECT, "choices": choices, "usage": self._usage()}
+    @property
+    def _finished(self) -> bool:
+        return all(choice.reply for choice in self._choices)
 
-    async def _stream(self, events: AsyncIterator[Event]) -> AsyncIterator[str]:
-        head = self._head | {"object": self.body.CHUNK_OBJECT}
+    async def _whole(self) -> dict[str, Any]:
+        while not self._finished:
+            await self._wait()
+        choices = [
+            self._choice(index, delta, self.body.whole(delta))
+            for index, choice in enumerate(self._choices)
+            for delta in choice.take()
+        ]
+        return self._head | {"choices": choices, "usage": self._usage()}
+
+    async def _stream(self) -> AsyncIterator[bytes]:
+        """All that has come since the last write goes out in one, so a busy server writes less often."""
+        chunk = b"data: " + to_json(self._head)[:-1] + b',"choices":[%b]}\n\n'
         started: set[int] = set()
-        try:
-            async for event in events:
-                if event.text or event.tokens or event.finish:
-                    piece = self.body.piece(event.text, first=event.choice not in started)
-                    started.add(event.choice)
-                    yield _line(head | {"choices": [self._choice(event, piece)]})
-        except ApiError as error:
-            yield _line(error.body)
-            return
+        while True:
+            lines = []
+            self._news.clear()
+            for index, choice in enumerate(self._choices):
+                for delta in choice.take():
+                    piece = self.body.piece(delta, first=index not in started)
+                    lines.append(chunk % to_json(self._choice(index, delta, piece)))
+                    started.add(index)
+            if self._finished:
+                break
+            yield b"".join(lines) or b": keep-alive\n\n"
+            try:
+                await self._wait()
+            except ApiError as error:
+                self.traffic.count_error(error.status)
+                yield _line(error.body)
+                return
         if self.body.stream_options.include_usage:
-            yield _line(head | {"choices": [], "usage": self._usage()})
-        yield "data: [DONE]\n\n"
+            lines.append(_line(self._head | {"choices": [], "usage": self._usage()}))
+        yield b"".join([*lines, b"data: [DONE]\n\n"])
 
-    def _choice(self, event: Event, content: dict[str, Any]) -> dict[str, Any]:
-        choice = {"index": event.choice, **content, "logprobs": None, "finish_reason": event.finish}
+    def _choice(self, index: int, delta: Delta, content: dict[str, Any]) -> dict[str, Any]:
+        choice = {"index": index, **content, "logprobs": None, "finish_reason": delta.finish}
         if self.body.alternatives is not None:
-            choice["logprobs"] = self.body.scored(event.tokens, self._offsets[event.choice])
-            self._offsets[event.choice] += sum(len(token.text) for token in event.tokens)
+            choice["logprobs"] = self.body.scored(delta, self._offsets[index])
+            self._offsets[index] += sum(len(token.text) for token in delta.answer_tokens)
         if self.body.readout:
-            choice["readout"] = [{"token": token.text, "values": token.readout} for token in event.tokens]
+            choice["readout"] = [{"token": token.text, "values": token.readout} for token in delta.readout]
         return choice
 
     def _usage(self) -> dict[str, int]:
-        # A prompt counts once, however many choices it has.
-        prompt = sum(
-            reply.prompt_tokens for index, reply in self._replies.items() if index % self.body.n == 0
-        )
-        completion = sum(reply.completion_tokens for reply in self._replies.values())
+        replies = [choice.reply for choice in self._choices if choice.reply]
+        prompt = sum(reply.prompt_tokens for reply in replies[:: self._sharing])
+        completion = sum(reply.completion_tokens for reply in replies)
         return {"prompt_tokens": prompt, "completion_tokens": completion, "total_tokens": prompt + completion}
 
+    @property
+    def _sharing(self) -> int:
+        """How many choices have each prompt, which counts once. Every debate writes prompts of its own."""
+        return 1 if self.body.model == DEBATE else self.body.n
 
-def _line(data: dict[str, Any]) -> str:
-    return f"data: {json.dumps(data)}\n\n"
+
+def _line(data: dict[str, Any]) -> bytes:
+    return b"data: %b\n\n" % to_json(data)

@@ -19,34 +19,42 @@ from ...runtime.steering.files import load_vectors
 from ...runtime.store.folder import Folder
 from ...runtime.teams.spec import TeamSpec
 from ..config import ServeSettings
-from .api import MODEL
 from .controls import Controls
 from .keys import Keys
+from .protocol import DEBATE, MODEL
 
 
 def build(
-    model: ModelSettings, vectors: Folder | None, settings: ServeSettings, team: TeamSpec | None = None
+    model: ModelSettings | None, vectors: Folder | None, settings: ServeSettings, team: TeamSpec | None = None
 ) -> Any:
     """The Serve application, once the key, the model and the vectors are known to be good."""
-    if model.url:
-        raise InputError("Moot serves a model that it loads itself: remove model.url.")
-    keys = _keys(settings)
-    path = local_model(model.name)
-    loaded = load_vectors(vectors, path) if vectors else {}
-    state = Folder(settings.state) if settings.state else None
-    names = Controls(loaded, state, path).read().vectors
-    console.print(f"Loading {model.name} (steering: {', '.join(names) or 'none'})")
+    keys, team, loaded, state = _keys(settings), team if settings.debate else None, {}, None
+    if model:
+        if model.url:
+            raise InputError("Moot serves a model that it loads itself: remove model.url.")
+        path = local_model(model.name)
+        loaded = load_vectors(vectors, path) if vectors else {}
+        state = Folder(settings.state) if settings.state else None
+        names = Controls(loaded, state, path).read().vectors
+        console.print(f"Loading {model.name} (steering: {', '.join(names) or 'none'})")
+    elif team:
+        names = dict.fromkeys(seat.model.name for seat in team.agents)
+        console.print(f"Starting a team of {len(team.agents)} on {', '.join(names)}")
+    else:
+        raise InputError(
+            "There is no trained model here, and serve.debate is off, so nothing is left to serve."
+        )
 
     # Ray reads its settings on import, which therefore has to wait for the session.
     from .replica import application
 
-    return application(model, loaded, state, settings, keys, team if settings.debate else None)
+    return application(model, loaded, state, settings, keys, team)
 
 
 def serve(
-    model: ModelSettings, vectors: Folder | None, settings: ServeSettings, team: TeamSpec | None = None
+    model: ModelSettings | None, vectors: Folder | None, settings: ServeSettings, team: TeamSpec | None = None
 ) -> None:
-    """Serve the model, and `team`'s debate beside it, until interrupted. Call this inside a Ray session."""
+    """Serve the model, `team`'s debate or both until interrupted. Call this inside a Ray session."""
     _keys(settings)
     _check_address(settings)
     app = build(model, vectors, settings, team)
@@ -67,7 +75,8 @@ def serve(
             applications = ray_serve.status().applications.values()
             reports = [part.message for each in applications for part in each.deployments.values()]
             raise _cause("\n".join([str(error), *reports])) from error
-        console.print(f"Serving '{MODEL}' at {settings.base_url}, with a playground at {settings.origin}")
+        name = MODEL if model else DEBATE
+        console.print(f"Serving '{name}' at {settings.base_url}, with a playground at {settings.origin}")
         with suppress(KeyboardInterrupt):
             threading.Event().wait()
     finally:
@@ -76,12 +85,12 @@ def serve(
 
 
 def _keys(settings: ServeSettings) -> Keys:
-    client, admin = os.environ.get(settings.api_key_env), os.environ.get(settings.admin_key_env)
-    if not client and not is_loopback(settings.host):
+    keys = Keys.of(os.environ.get(settings.api_key_env), os.environ.get(settings.admin_key_env))
+    if not keys.client and not is_loopback(settings.host):
         raise InputError(f"Serving on {settings.host} needs an API key: set {settings.api_key_env}.")
-    if admin and admin == client:
+    if keys.admin and keys.admin == keys.client:
         raise InputError(f"{settings.admin_key_env} is the clients' key too, so they could undo any lock.")
-    return Keys.of(client, admin)
+    return keys
 
 
 def _check_address(settings: ServeSettings) -> None:

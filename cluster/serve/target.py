@@ -1,48 +1,79 @@
 """What `moot serve TARGET` serves."""
 
 from collections.abc import Sequence
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from ...agents.errors import InputError
+from ...agents.problem import Problem
 from ...runtime.config import ModelSettings
 from ...runtime.progress import console
 from ...runtime.store.folder import Folder
 from ...runtime.store.run import Run
 from ...runtime.store.stage import StageFolder
 from ...runtime.teams.spec import TeamSpec
-from ..config import ServeSettings
-from ..recipe.loading import load_recipe, parse_override, parse_recipe
+from ..config import Recipe, ServeSettings
+from ..recipe.loading import SHIPPED, RecipeSource, load_recipe, parse_override, parse_recipe
 from ..recipe.stored import StoredRecipe
 
 
-def resolve(
-    target: str, overrides: Sequence[str], trust: bool = False
-) -> tuple[ModelSettings, Folder | None, ServeSettings, TeamSpec | None]:
-    """A run's most trained model with its vectors and its team, or a plain model with the default team."""
+class Served(NamedTuple):
+    model: ModelSettings | None
+    vectors: Folder | None
+    settings: ServeSettings
+    team: TeamSpec | None
+
+
+def resolve(target: str, overrides: Sequence[str], trust: bool = False) -> Served:
+    """A run's model, vectors and team; a recipe's team; or a plain model with the default team."""
+    if target.endswith(".toml") or Path(target).is_file():
+        return _of_recipe(target, overrides)
     run = Run(target)
-    if not run.exists("run.json"):
-        recipe = load_recipe({"debate": {"examples": 0}}, overrides)
-        model = recipe.model.embedded(run.url if run.exists("config.json") else target)
-        return model, None, recipe.serve, recipe.varied(model=model).team()
+    if run.exists("run.json"):
+        return _of_run(run, overrides, trust)
+    is_folder = run.exists("config.json")
+    if not is_folder and target in (file.stem for file in SHIPPED.glob("*.toml")):
+        return _of_recipe(target, overrides)
+    recipe = load_recipe({"debate": {"examples": 0}}, overrides)
+    model = recipe.model.embedded(run.url if is_folder else target)
+    return Served(model, None, recipe.serve, _team(recipe.varied(model=model)))
+
+
+def _of_recipe(source: RecipeSource, overrides: Sequence[str]) -> Served:
+    recipe = load_recipe(source, overrides)
+    return Served(None, None, recipe.serve, _team(recipe))
+
+
+def _of_run(run: Run, overrides: Sequence[str], trust: bool) -> Served:
     found = StoredRecipe.of(run, trust)
     stored = found.usable([parse_override(each)[0] for each in overrides]) if found else {}
     # Only these sections: the others may name a user's modules, which the trained model does not need.
     recipe = load_recipe({name: stored[name] for name in ("model", "serve") if name in stored}, overrides)
     vectors = _if_finished(run, "vectors")
+    if stored and not (vectors or run.has_begun("sft") or run.has_begun("grpo")):
+        console.print(f"{run} has trained no model, so only its team is served.")
+        return _of_recipe(stored, overrides)
     if vectors and not run.find("sft"):
         name = stored.get("student") or recipe.model.name
     else:
         name = f"{_if_finished(run, 'grpo') or run.finished('sft')}/model"
     settings = recipe.serve.varied(state=recipe.serve.state or f"{run}/serve")
-    team = _team(stored, overrides) if settings.debate and stored else None
-    return recipe.model.embedded(name), vectors, settings, team
+    team = _team_if_usable(stored, overrides) if settings.debate and stored else None
+    return Served(recipe.model.embedded(name), vectors, settings, team)
 
 
-def _team(stored: dict[str, Any], overrides: Sequence[str]) -> TeamSpec | None:
+def _team(recipe: Recipe) -> TeamSpec:
+    """Ready for any question. An open one asks the most of a team, since it may need the judges."""
+    team = recipe.team()
+    team.load_functions()
+    if agent := min(team.documents, default=None):
+        raise InputError(f"agents.{agent}.document names a column, and a served question has none.")
+    return team.for_problems(lambda: [Problem("served", "", kind="open")])
+
+
+def _team_if_usable(stored: dict[str, Any], overrides: Sequence[str]) -> TeamSpec | None:
     try:
-        team = parse_recipe(stored, overrides).team()
-        team.load_functions()
-        return team
+        return _team(parse_recipe(stored, overrides))
     except InputError as error:
         console.print(f"The explicit debate is not served. {error}")
         return None

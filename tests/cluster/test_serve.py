@@ -1,8 +1,8 @@
 """The endpoint on real Ray Serve, with the transformers engine."""
 
 import asyncio
-import re
 import socket
+import threading
 import time
 from contextlib import suppress
 
@@ -10,18 +10,18 @@ import httpx2
 import openai
 import psutil
 import pytest
-from selenium.webdriver import Keys
-from selenium.webdriver.support.wait import WebDriverWait
 
 from moot.agents.debate.chat import user
 from moot.agents.errors import InputError
 from moot.cluster.config import ServeSettings
 from moot.cluster.serve.server import serve
 from moot.runtime.config import ModelSettings
-from support.browser import chromium, overflows
+from support.debates import MOOT
+from support.endpoint import said, through_tls
 from support.models import save_tiny_model
 from support.nodes import free_port
-from support.vllm_endpoint import ADMIN, EndpointChecks, ask, serving
+from support.server import Server, solve
+from support.vllm_endpoint import ADMIN, EndpointChecks, ask, background, serving
 
 
 def _is_replica(process):
@@ -39,28 +39,13 @@ class TestEndpoint(EndpointChecks):
     async def test_the_explicit_debate_is_a_second_model(self, server):
         async with server.client() as client:
             assert [model.id async for model in client.models.list()] == ["moot", "moot-debate"]
-            reply = await client.chat.completions.create(model="moot-debate", messages=[user("2+3?")])
-        assert "Agent 3, round 2" in reply.choices[0].message.content
+            reply = await client.chat.completions.create(model="moot-debate", messages=[user("What is 2+3?")])
+            streamed, *_ = await said(client, True, "moot-debate", [user("What is 2+3?")])
+            with pytest.raises(openai.BadRequestError, match="context holds 32768"):
+                await said(client, True, "moot-debate", [user("x" * 40000)])
+        assert "Agent 3, round 2" in reply.choices[0].message.reasoning_content
+        assert "Agent 1, round 1" in streamed
         assert reply.usage.completion_tokens == 12
-
-    def test_the_playground_streams_both_replies_in_the_readouts_colours(self, server):
-        with chromium(width=390) as browser:
-            browser.get(server.url.removesuffix("v1"))
-            wait = WebDriverWait(browser, 30)
-            wait.until(lambda _: browser.find_element("name", "agent_1")).send_keys(Keys.END)
-            browser.find_element("tag name", "button").click()
-            plain, steered = (
-                wait.until(lambda _, side=side: browser.find_element("css selector", f"#{side} span"))
-                for side in ("plain", "steered")
-            )
-            readings = [
-                float(re.search(r"agent_1: (\S+)", token.get_attribute("title"))[1])
-                for token in (plain, steered)
-            ]
-            assert readings[1] - readings[0] == pytest.approx(5, abs=0.02)
-            assert plain.text != steered.text
-            assert "rgba(" in steered.get_attribute("style")
-            assert not overflows(browser)
 
     # These two come last: the first must see the debate's process, and the second stops the server.
     test_nothing_listens_beyond_loopback = EndpointChecks.test_nothing_listens_beyond_loopback
@@ -92,6 +77,7 @@ async def test_no_reply_has_the_wrong_steering_while_a_replica_dies_and_a_vector
             def replicas():
                 return [p for p in server.family() if _is_replica(p)]
 
+            assert len(await server.metric("moot_active_requests")) == 2
             right = {strength: await reply("agent_1", strength) for strength in (-4, 0, 4)}
             await upload(1)
             signs, changing, outcomes, deadline = [1], False, [], time.monotonic() + 120
@@ -138,6 +124,35 @@ async def test_a_backlog_adds_a_replica_and_fails_no_request(tmp_path):
             texts = await asyncio.gather(*(load() for _ in range(6)))
             assert replicas() == 2
     assert len(set.union(*texts)) == 1
+
+
+@pytest.mark.slow
+async def test_a_recipe_of_hosted_models_is_one_url_and_a_debate_ends_when_its_client_leaves(tmp_path):
+    gate = threading.Event()
+
+    async def behave(body):
+        while len(provider.requests) > 3 and not gate.is_set():
+            await asyncio.sleep(0.05)
+        return solve(body)
+
+    port, asked = free_port(), {"model": "moot-debate", "messages": [user("What is 2+3?")]}
+    with Server(behave) as provider:
+        (recipe := tmp_path / "council.toml").write_text(
+            f'model = {{name = "hosted", url = "{provider.url}", api_key_env = "COUNCIL_KEY"}}\n'
+            "debate = {rounds = 3, stop_early = false}"
+        )
+        command = [MOOT, "serve", str(recipe), f"--port={port}"]
+        with background(command, tmp_path / "log", "Serving 'moot-debate'", COUNCIL_KEY="theirs"):
+            async with through_tls(port) as client, asyncio.timeout(60):
+                async with await client.chat.completions.create(**asked, stream=True) as stream:
+                    assert (await anext(stream)).choices[0].delta.reasoning_content.startswith("Agent 1")
+                    while len(provider.requests) < 6:
+                        await asyncio.sleep(0.05)
+                await asyncio.sleep(2)
+                gate.set()
+                reasoning, answer, _ = await said(client, True, **asked)
+    assert ("Agent 3, round 3" in reasoning, answer) == (True, "The answer is 5.")
+    assert (len(provider.requests), provider.keys) == (6 + 9, {"theirs"})
 
 
 def test_a_busy_port_is_bad_input(tiny_model):

@@ -13,9 +13,11 @@ from moot.cluster.serve import controls as serve_controls
 from moot.cluster.serve.api import Endpoint
 from moot.cluster.serve.controls import Controls
 from moot.cluster.serve.keys import Keys
+from moot.cluster.serve.model import ServedModel
 from moot.runtime.steering.files import save_vector
 from moot.runtime.steering.vectors import Vector
 from moot.runtime.store.folder import Folder
+from support.models import tiny_tokenizer
 
 ADMIN = {"Authorization": "Bearer admin"}
 X, Y = np.eye(64, dtype=np.float32)[:2]
@@ -24,7 +26,7 @@ X, Y = np.eye(64, dtype=np.float32)[:2]
 class Echo:
     """Replies with the first two values of the shift, and the first position that is steered."""
 
-    async def generate(self, request, on_text=None):
+    async def generate(self, request, *_):
         steering = request.steering
         shift = (steering.edits[0][0, :2].round(4) + 0).tolist() if steering else None
         return Reply(str([shift, steering and steering.first_position(5)]), "stop", 5, 1)
@@ -37,7 +39,8 @@ def replica(tiny_model, tmp_path, monkeypatch):
     def start(admin="admin", state=tmp_path / "state"):
         vectors = {"kind": Vector("kind", 0, Y - X), "rude": Vector("rude", 0, X)}
         controls = Controls(vectors, state and Folder(state), tiny_model)
-        app = Endpoint(Echo(), None, controls, ServeSettings(), Keys.of(None, admin), Echo()).app()
+        model = ServedModel(Echo(), tiny_tokenizer())
+        app = Endpoint(model, None, controls, ServeSettings(), Keys.of(None, admin)).app()
         return httpx2.AsyncClient(transport=httpx2.ASGITransport(app), base_url="http://127.0.0.1/v1")
 
     return start
@@ -112,10 +115,3 @@ async def test_a_change_needs_the_admin_key_and_a_place_to_keep_it(replica):
     assert (await replica().delete("steering/rude")).status_code == 401
     assert (await replica(admin=None).delete("steering/rude", headers=ADMIN)).status_code == 403
     assert (await replica(state=None).delete("steering/rude", headers=ADMIN)).status_code == 409
-
-
-@pytest.mark.parametrize(
-    "fields", [{"temperature": 0}, {"steering": {"rude": 1}}, {"messages": [user("a")] * 2}]
-)
-async def test_the_debate_refuses_what_it_would_ignore(replica, fields):
-    assert await ask(replica(), model="moot-debate", **fields) == 400

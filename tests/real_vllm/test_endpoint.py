@@ -1,4 +1,4 @@
-"""The endpoint on real Ray Serve, with vLLM inside its replica."""
+"""The endpoint on real Ray Serve, with vLLM inside each of two replicas."""
 
 import pytest
 
@@ -6,8 +6,10 @@ from support.vllm_endpoint import EndpointChecks, serving
 
 
 class TestEndpoint(EndpointChecks):
+    replicas = 2
+
     @pytest.fixture(scope="class")
     @classmethod
     def server(cls, tmp_path_factory):
-        with serving(tmp_path_factory.mktemp("served"), "vllm") as server:
+        with serving(tmp_path_factory.mktemp("served"), "vllm", "serve.replicas=2") as server:
             yield server

@@ -1,6 +1,7 @@
 """The endpoint in a process of its own, and what it must do on either engine."""
 
 import asyncio
+import json
 import os
 import signal
 import subprocess
@@ -9,12 +10,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from ipaddress import ip_address
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import httpx2
 import numpy as np
 import openai
 import psutil
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 from moot.agents.debate.chat import user
 from moot.runtime.steering.files import load_vectors, save_vector
@@ -22,7 +25,8 @@ from moot.runtime.steering.vectors import Vector
 from moot.runtime.store.folder import Folder
 from moot.runtime.store.run import Run
 from support.debates import MOOT
-from support.models import save_tiny_model
+from support.endpoint import through_tls
+from support.models import CHATML, save_tiny_model
 from support.nodes import free_port
 
 ADMIN = {"Authorization": "Bearer admin"}
@@ -65,6 +69,18 @@ class Server:
         save_vector(Folder(self.folder), replace(first, values=sign * first.values), self.model)
         return (self.folder / "agent_1.safetensors").read_bytes()
 
+    async def metric(self, name, **labels):
+        """Its value on each replica."""
+        async with httpx2.AsyncClient(timeout=30) as http:
+            page = (await http.get(self.url.replace("v1", "metrics"))).text
+        samples = (sample for family in text_string_to_metric_families(page) for sample in family.samples)
+        return [s.value for s in samples if s.name == name and s.labels.items() >= labels.items()]
+
+    async def until_idle(self):
+        async with asyncio.timeout(20):
+            while any(await self.metric("moot_active_requests")):
+                await asyncio.sleep(0.1)
+
     def family(self):
         return [self.process, *self.process.children(recursive=True)]
 
@@ -79,13 +95,17 @@ class Server:
 
 @contextmanager
 def serving(folder, engine, *settings):
-    # With tied random weights a greedy reply repeats one token, and so never ends by itself.
     run = Run(folder / "run")
     with run.writing():
         for stage in map(run.stage, ("sft", "vectors")):
             stage.begin({})
             stage.finish({"seconds": 1})
-    model = save_tiny_model(folder / "run/sft/model", max_position_embeddings=32768, tie_word_embeddings=True)
+    # With tied random weights a greedy reply repeats the prompt's last token, and so never ends by itself.
+    # That token must not be space, which an engine holds back at the start of a reply.
+    template = CHATML.replace("assistant\n", "assistant:")
+    model = save_tiny_model(
+        folder / "run/sft/model", template=template, max_position_embeddings=32768, tie_word_embeddings=True
+    )
     values = np.random.default_rng(0).normal(0, 1, 64).astype(np.float32)
     save_vector(run.stage("vectors"), Vector("agent_1", 0, values), model)
     recipe = {"model": {"name": model}, "debate": {"examples": 0, "sampling": {"max_tokens": 2}}}
@@ -118,6 +138,8 @@ async def streamed_text(stream):
 class EndpointChecks:
     """Subclasses supply a `server` fixture. The last check stops it."""
 
+    replicas = 1
+
     async def test_each_request_has_its_own_steering(self, server):
         async with server.client() as client:
             asked = [ask(client, extra_body={"steering": {"agent_1": s}}) for s in (0, 4, -4, 0)]
@@ -135,6 +157,39 @@ class EndpointChecks:
             for sign in (1, -1):
                 (await http.put(f"{server.url}/steering/new", content=server.file(sign))).raise_for_status()
                 assert await reply(client, "new", 4) == await reply(client, "agent_1", 4 * sign)
+
+    async def test_json_is_enforced_and_the_usual_settings_are_taken(self, server):
+        shape = {"type": "object", "properties": {"n": {"enum": [1, 2]}}, "required": ["n"]}
+        wanted = {"name": "n", "schema": shape | {"additionalProperties": False}}
+        async with server.client() as client:
+            reply = await ask(
+                client, max_tokens=200, response_format={"type": "json_schema", "json_schema": wanted}
+            )
+            plain, penalized = [
+                (await ask(client, frequency_penalty=penalty, extra_body={"top_k": 5}))
+                .choices[0]
+                .message.content
+                for penalty in (0, 2)
+            ]
+        assert json.loads(reply.choices[0].message.content) in ({"n": 1}, {"n": 2})
+        assert len(set(plain)) < len(set(penalized))
+
+    async def test_a_stream_passes_a_tls_proxy_as_it_is_written_and_stops_with_its_client(self, server):
+        async with through_tls(urlsplit(server.url).port) as client:
+            async with await ask(client, max_tokens=30000, stream=True) as endless:
+                assert [(await anext(endless)).choices[0].finish_reason for _ in range(3)] == [None] * 3
+            whole = (await ask(client)).choices[0].message.content
+            assert await streamed_text(await ask(client, stream=True)) == whole
+        await server.until_idle()
+
+    async def test_health_and_metrics_cover_every_replica(self, server):
+        async with server.client() as client, httpx2.AsyncClient() as http:
+            assert (await http.get(server.url.replace("v1", "health"))).is_success
+            before = await server.metric("moot_tokens_total", kind="completion")
+            await asyncio.gather(*(ask(client) for _ in range(6)))
+        after = await server.metric("moot_tokens_total", kind="completion")
+        assert sum(after) - sum(before) == 6 * 8
+        assert len(await server.metric("moot_active_requests")) == self.replicas
 
     async def test_an_oversized_stream_is_refused_before_it_starts(self, server):
         async with server.client() as client:
