@@ -12,6 +12,7 @@ from moot.agents.debate.transcript import END, agent_tag
 from moot.runtime.engines.transformers.engine import TransformersEngine
 from moot.runtime.steering.vectors import Vector
 from support.endpoint import client_of, endpoint_of, http_of, listening, said, save_tagged_model
+from support.scripted import scripted_engine
 
 either_way = pytest.mark.parametrize("stream", [False, True])
 QUOTES_A_TAG = {"tag": "<|Agent 3 Solution|>"}
@@ -96,6 +97,20 @@ async def test_an_untrained_model_is_held_to_json_too(tiny_model):
     assert reply.choices[0].message.parsed.answer in (41, 42)
     _, content, _ = await said(client, response_format={"type": "json_object"}, max_tokens=40, seed=0)
     assert isinstance(json.loads(content), dict)
+
+
+@either_way
+async def test_a_thought_is_reasoning_and_its_tokens_are_not_the_answers(tiny_model, stream):
+    engine = scripted_engine(tiny_model, "<think>é or t.</think>\n\nété. More")
+    client = client_of(http_of(endpoint_of(engine, engine.tokenizer, vectors={})))
+    assert await said(client, stream, stop=".") == ("é or t.", "été", "stop")
+    engine = scripted_engine(tiny_model, "<think>é or t.</think>\n\nété")
+    client = client_of(http_of(endpoint_of(engine, engine.tokenizer, vectors={})))
+    reply = await client.chat.completions.create(
+        model="moot", messages=[user("?")], logprobs=True, stream=stream
+    )
+    choices = [chunk.choices[0] async for chunk in reply] if stream else reply.choices
+    assert [token.token for choice in choices for token in choice.logprobs.content] == ["", "é", "t", "", "é"]
 
 
 def test_langchain_holds_a_conversation_streams_and_gets_structured_output(path):
