@@ -30,7 +30,6 @@ from .throttle import Throttle
 _ATTEMPTS = 5
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.4, 30
 _CONNECT_SECONDS = 10
-_WORTH_RETRYING = (FaultKind.UNREACHABLE, FaultKind.RATE_LIMIT, FaultKind.PASSING)
 _OUT_OF_TOKENS = re.compile("could not finish the message because max_tokens", re.I)
 _certificates = cache(httpx2.create_ssl_context)  # Loading them takes longer than a quick debate.
 
@@ -79,7 +78,7 @@ class OpenAIEngine:
                     failures += not limited
                     out_of_time = limited and sent_at - started > self.model.timeout
                     out_of_tries = failures == (request.tries or _ATTEMPTS)
-                    if fault.kind not in _WORTH_RETRYING or out_of_time or out_of_tries:
+                    if not fault.worth_retrying or out_of_time or out_of_tries:
                         raise self._explained(fault, body) from None
                     self._ease_off(fault, sent_at, first=not waits)
                 else:

@@ -162,9 +162,15 @@ async def test_a_broken_reply_is_retried_and_its_message_is_kept(no_backoff, mes
 
 async def test_a_stream_that_just_ends_is_retried_as_is_a_stray_404(no_backoff):
     async with client(
-        in_turn(events({"choices": [{"delta": {"content": "6"}}]}), "done", page(404))
+        in_turn(events({"choices": [{"delta": {"content": "6"}}]}), page(404), "done", page(404))
     ) as engine:
         assert [(await engine.generate(ASK, print)).text for _ in range(2)] == ["done", "done"]
+
+
+async def test_a_url_that_only_ever_gives_a_404_page_is_a_mistake(no_backoff):
+    async with client(Server(lambda _: page(404))) as engine:
+        with pytest.raises(InputError, match="the URL is the base one"):
+            await engine.generate(ASK)
 
 
 @whole_and_streamed

@@ -76,6 +76,7 @@ class Fault(FailedTry):
     ) -> None:
         self.kind, self.usage, self.status = kind, usage, status
         self.words = str(words)[:_MOST_READ]
+        self.worth_retrying = kind in (FaultKind.UNREACHABLE, FaultKind.RATE_LIMIT, FaultKind.PASSING)
         self.retry_after = 0.0
         super().__init__(f"{what}: {words}" if self.words else what)
 
@@ -91,15 +92,16 @@ class Fault(FailedTry):
         except ValueError:
             words, labels = response.text, ""
         kind = _kind_of_fault(status, f"{words[:_MOST_READ]} {labels}", has_answered)
-        if _PAGE.match(words):  # A proxy wrote it, so its words say nothing about the request.
+        if is_page := bool(_PAGE.match(words)):  # A proxy wrote it, so it says nothing about the request.
             words, kind = _TAG.sub(" ", words), _kind_of_fault(status, "", has_answered)
             if kind is not FaultKind.RATE_LIMIT and (has_answered or status not in (401, 404, 405)):
                 kind = FaultKind.PASSING
+        pause = re.fullmatch(r"\d+(\.\d+)?", response.headers.get("retry-after", ""))
+        if pause and status == 402:  # OpenRouter's word for too much spending in flight.
+            kind = FaultKind.RATE_LIMIT
         fault = cls(kind, what, words, usage, status)
-        if re.fullmatch(r"\d+(\.\d+)?", seconds := response.headers.get("retry-after", "")):
-            fault.retry_after = float(seconds)
-            if status == 402:  # OpenRouter's word for too much spending in flight.
-                fault.kind = FaultKind.RATE_LIMIT
+        fault.worth_retrying |= is_page
+        fault.retry_after = float(pause[0]) if pause else 0
         return fault
 
     @classmethod
