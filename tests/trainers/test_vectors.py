@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -6,17 +8,20 @@ from moot.agents.debate.chat import user
 from moot.agents.debate.trace import Trace, Turn
 from moot.agents.errors import InputError
 from moot.agents.tasks.twins import ProblemSet
+from moot.cluster.serve.target import resolve
 from moot.runtime.engines.tokens import encode_chat
 from moot.runtime.engines.transformers.engine import load_model
 from moot.runtime.steering.files import load_vectors
 from moot.runtime.store.folder import Folder
 from moot.trainers.config import VectorSettings
 from moot.trainers.vectors.activations import read_replies, reply_losses
-from moot.trainers.vectors.contrasts import agent_contrasts, pair_contrasts
+from moot.trainers.vectors.contrasts import agent_contrasts, distinct_agents, pair_contrasts
 from moot.trainers.vectors.extraction import extract_vectors, separation
 from moot.trainers.vectors.tuning import tune
+from support.commands import moot
 from support.debates import SUM
 from support.models import save_tiny_model
+from support.server import Server
 
 
 @pytest.mark.parametrize("pooling", ["mean", "last"])
@@ -75,6 +80,29 @@ def test_a_vector_is_own_reply_minus_the_others_after_the_same_tag(ray_cluster, 
     others = (state("aaa") + state("cc cc")) / 2
     np.testing.assert_allclose(vector.values, state("b") - others, atol=1e-6)
     assert [vector.read(others), vector.read(state("b"))] == pytest.approx([0, 1], abs=1e-3)
+
+
+def test_agents_who_all_say_the_same_have_no_vector_but_a_users_contrast_is_refused(debate, tmp_path):
+    same, silent = debate(), replace(debate(), turns=debate().turns[:1])
+    mixed = replace(same, turns=(*same.turns[:2], replace(same.turns[2], text="Surely 1")))
+    assert distinct_agents([same], 9) == distinct_agents([silent], 9) == {}
+    assert list(distinct_agents([same, mixed], 9)) == ["a", "b", "c"]
+    assert extract_vectors([], "never loaded", VectorSettings(), Folder(tmp_path)) == {}
+    with pytest.raises(InputError, match="behind 'a' do not differ"):
+        extract_vectors([agent_contrasts([same])], "never loaded", VectorSettings(), Folder(tmp_path))
+
+
+@pytest.mark.slow
+def test_a_run_with_no_vectors_goes_on_and_can_be_served(ray_cluster, tiny_model, tmp_path, capsys):
+    settings = {
+        "stages": '["debate", "sft", "vectors", "eval"]',
+        "eval": "{limit = 2, trained = {max_tokens = 2}}",
+    }
+    with Server() as server:
+        assert moot("run", server, tmp_path, "--limit", 4, student=tiny_model, **settings) == 0
+    assert "none for agent_1, agent_2, agent_3" in capsys.readouterr().err
+    model, vectors, *_ = resolve(str(tmp_path), [])
+    assert load_vectors(vectors, model.name) == {}
 
 
 def test_separation_is_earned_on_held_out_contrasts():

@@ -45,6 +45,10 @@ class Contrast:
     """The prompt after which steering should bring `toward` out."""
 
     @property
+    def differs(self) -> bool:
+        return any(text != self.toward for text in self.away)
+
+    @property
     def question(self) -> Problem:
         return Problem("", self.plain[-1]["content"], history=tuple(self.plain[:-1]))
 
@@ -57,6 +61,10 @@ Contrasts = dict[str, list[Contrast]]
 """By the name of their vector."""
 
 
+class NoDebatesToContrast(InputError):
+    pass
+
+
 def best_debates(traces: Iterable[Trace], most: int) -> list[Trace]:
     """Right first replies come first, so that a vector carries an agent's manner and not its mistakes."""
 
@@ -66,7 +74,7 @@ def best_debates(traces: Iterable[Trace], most: int) -> list[Trace]:
 
     usable = (t for t in traces if len(t.rounds[0]) > 1 and all(turn.text.strip() for turn in t.rounds[0]))
     if not (debates := nsmallest(most, usable, key=rank)):
-        raise InputError("These vectors need debates in which at least two agents spoke.")
+        raise NoDebatesToContrast("These vectors need debates in which at least two agents spoke.")
     return debates
 
 
@@ -87,6 +95,15 @@ def agent_contrasts(debates: Iterable[Trace], tags: bool = True, shuffle: Random
             texts = [ReplyInContext(asked, reply, lead) for reply in replies]
             found.setdefault(turn.agent, []).append(Contrast(texts.pop(seat), texts, asked))
     return found
+
+
+def distinct_agents(traces: Iterable[Trace], most: int) -> Contrasts:
+    """The contrasts of the agents whose first replies ever differ from the others'. There may be none."""
+    try:
+        found = agent_contrasts(best_debates(traces, most))
+    except NoDebatesToContrast:
+        return {}
+    return {name: each for name, each in found.items() if any(contrast.differs for contrast in each)}
 
 
 def prompt_contrasts(

@@ -36,6 +36,11 @@ def extract_vectors(
     groups: Sequence[Contrasts], model: str, settings: VectorSettings, stage: Folder
 ) -> dict[str, VectorSummary]:
     """Save a vector for each name in `stage`. Those of one group share a layer."""
+    for name, contrasts in (item for group in groups for item in group.items()):
+        if not any(contrast.differs for contrast in contrasts):
+            raise InputError(f"The texts behind '{name}' do not differ, so they give no vector.")
+    if not groups:
+        return {}
     with ray_session():
         return wait_for(_extract(groups, model, settings, stage))
 
@@ -95,7 +100,7 @@ async def _group_vectors(
         means[name], separations[name] = differences_NLD.mean(0), separation(differences_NLD)
         away[name] = np.sum([total_LD for _, total_LD in read], axis=0) / len(contrasts)
         if not means[name].any():
-            raise InputError(f"The texts behind '{name}' do not differ, so they give no vector.")
+            raise InputError(f"The differences behind '{name}' cancel out, so they give no vector.")
     scores = np.sum(list(separations.values()), axis=0)
     best = max(range(len(layers)), key=lambda index: (scores[index], -abs(index - len(layers) // 2)))
     tuning = settings.tuning_steps, settings.tune_negative

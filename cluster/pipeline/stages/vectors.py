@@ -10,6 +10,7 @@ from ....agents.digest import digest
 from ....agents.errors import InputError
 from ....agents.sections import Section
 from ....agents.tasks.twins import ProblemSet
+from ....runtime.progress import console
 from ....runtime.scheduler.job import GenerationJob, debates_section
 from ....runtime.scheduler.steps import ComputeStep, GenerationStep, Step
 from ....runtime.store.fingerprint import CONTENT, Fingerprint, Input, Pending
@@ -19,8 +20,8 @@ from ....trainers.config import ContrastSettings
 from ....trainers.vectors.contrasts import (
     Contrast,
     Contrasts,
-    agent_contrasts,
     best_debates,
+    distinct_agents,
     pair_contrasts,
     prompt_contrasts,
 )
@@ -51,7 +52,8 @@ class VectorsStage(Stage):
             yield GenerationStep("vectors (replies to both prompts)", list(jobs.values()), "lasting failures")
 
         def gather(held_out: ProblemSet) -> list[Contrasts]:
-            groups = [agent_contrasts(debates_for_vectors(context, held_out))] if of_agents else []
+            agents = of_agents and distinct_agents(_without(context.debates(), held_out), settings.debates)
+            groups = [agents] if agents else []
             for name, contrast in settings.contrasts.items():
                 if contrast.source:
                     groups.append({name: pair_contrasts(contrast.source, settings.debates, held_out)})
@@ -66,7 +68,8 @@ class VectorsStage(Stage):
         made_from = [job.path for job in jobs.values()]
         if of_agents:
             awaited, made_from = [context.awaited_debates, *awaited], ["debate", *made_from]
-        yield vectors_step(context, "vectors", next(filter(None, awaited), gather), model, made_from)
+        agents = [seat.name for seat in context.team.agents] if of_agents else []
+        yield vectors_step(context, "vectors", next(filter(None, awaited), gather), model, made_from, agents)
 
     def result(self) -> ExtractionSummary:
         return self.run.finished("vectors").result
@@ -91,8 +94,14 @@ def debates_for_vectors(context: RunContext, held_out: ProblemSet) -> list[Trace
 
 
 def vectors_step(
-    context: RunContext, path: str, gather: Gather | Pending, model: SourceModel, made_from: Sequence[str]
+    context: RunContext,
+    path: str,
+    gather: Gather | Pending,
+    model: SourceModel,
+    made_from: Sequence[str],
+    agents: Sequence[str] = (),
 ) -> ComputeStep:
+    """If some of `agents` have nothing to contrast, the step says so and goes on."""
     settings, content, groups = context.recipe.vectors, gather, []
     if not isinstance(gather, Pending):
         groups = gather(context.splits.held_out_from(path))
@@ -109,6 +118,10 @@ def vectors_step(
 
     def extract(stage: StageFolder) -> ExtractionSummary:
         questions = (contrast.question for group in groups for each in group.values() for contrast in each)
+        if skipped := [name for name in agents if not any(name in group for group in groups)]:
+            console.print(
+                f"{path}: none for {', '.join(skipped)}, with no first reply unlike another agent's."
+            )
         context.splits.note_trained_on(stage, questions)
         return ExtractionSummary(vectors=extract_vectors(groups, model.path, settings, stage))
 
