@@ -125,7 +125,9 @@ class Listening:
         self._socket = socket.create_server(("127.0.0.1", 0))
         self.port = self._socket.getsockname()[1]
         self.origin = f"http://127.0.0.1:{self.port}"
-        self._server = uvicorn.Server(uvicorn.Config(endpoint.app(), log_config=None, ws="none", lifespan="off"))
+        self._server = uvicorn.Server(
+            uvicorn.Config(endpoint.app(), log_config=None, ws="none", lifespan="off")
+        )
         self._thread = threading.Thread(target=asyncio.run, args=(self._serve(endpoint),))
         self._thread.start()
 
