@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError
@@ -57,14 +58,23 @@ def parse_vector(name: str, data: bytes, model_path: str, source: str) -> Vector
     base = _identity(config.get("moot_base_model") or model_path)
     if made_for not in (base, _identity(model_path)):
         raise InputError(f"{source} was made for {made_for}, not for {base}.")
-    sizes = config.get("text_config", config)
-    width, depth = sizes["hidden_size"], sizes["num_hidden_layers"]
+    width, depth = _sizes(config.get("text_config", config), model_path)
     if values.shape != (width,) or not 0 <= layer < depth:
         raise InputError(
             f"{source} holds {values.size} values for layer {layer}, "
             f"and the model has {depth} layers of {width}."
         )
     return Vector(name, layer, values, origin, description, (low, high) if "range" in metadata else None)
+
+
+def _sizes(written: dict[str, Any], model_path: str) -> tuple[int, int]:
+    """A model's width and depth. transformers is slow to import, and is asked only for other spellings."""
+    if "hidden_size" in written and "num_hidden_layers" in written:
+        return written["hidden_size"], written["num_hidden_layers"]
+    from transformers import AutoConfig
+
+    config = AutoConfig.from_pretrained(model_path, trust_remote_code=False).get_text_config()
+    return config.hidden_size, config.num_hidden_layers
 
 
 def _identity(model: str) -> str:

@@ -76,3 +76,9 @@ def test_a_description_and_a_range_are_kept_and_checked(folder, tmp_path):
         save_vector(folder, Vector("terse", 0, VALUES, **bad), "org/base")
         with pytest.raises(InputError, match=message):
             load_vectors(folder, path)
+
+
+def test_a_config_may_spell_its_sizes_otherwise(folder, tmp_path):
+    config = {"model_type": "gpt2", "n_embd": 4, "n_layer": 2, "n_head": 1, "moot_base_model": "org/base"}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    assert list(load_vectors(folder, str(tmp_path))) == ["agent_1"]
