@@ -71,9 +71,11 @@ class ServedTeam:
         trace = await team.play(problem, self._host.engines, sample, on_reasoning and _live(on_reasoning))
         turns = GAP.join(f"{heading(t.agent, t.round)}:\n{t.text}" for turns in trace.rounds for t in turns)
         text, finish = _outcome(trace)
-        reply = Reply(text, finish, trace.prompt_tokens, trace.completion_tokens, turns)
-        if request.json_schema is None or finish == "length":
+        reply = Reply(text, finish, trace.prompt_tokens, trace.completion_tokens, turns.rstrip())
+        if request.json_schema is None:
             return replace(reply, text=before_stop(text, request.stop))
+        if finish == "length":
+            return replace(reply, text="")
         if trace.answer is None:
             raise MootError("The agents reached no verdict to put in JSON.")
         return await self._as_json(reply, request, team, sample)
@@ -100,8 +102,9 @@ def _outcome(trace: Trace) -> tuple[str, str]:
     """The answer, and why the debate finished."""
     if trace.answer is not None:
         return verdict_reply(trace), "stop"
-    if trace.rounds and any(turn.finish_reason == "length" for turn in trace.rounds[-1]):
-        return "", "length"
+    if cut := [turn for turns in trace.rounds[-1:] for turn in turns if turn.finish_reason == "length"]:
+        # The start of an open reply is of use, as any model's is. The start of some working is no answer.
+        return cut[0].text if trace.problem.kind == "open" else "", "length"
     return NO_VERDICT, "stop"
 
 

@@ -90,6 +90,10 @@ async def test_a_debate_with_no_verdict_says_why(council):
         assert (await said(client, **SUM))[1:] == (NO_VERDICT, "stop")
     async with council(lambda _: completion("Let me", "length")) as (client, _):
         assert (await said(client, **SUM, max_tokens=2))[1:] == ("", "length")
+        assert (await said(client, messages=[user("Write a poem.")], max_tokens=2))[1:] == (
+            "Let me",
+            "length",
+        )
 
 
 async def test_a_verdict_is_restated_in_json_or_the_request_fails(council):

@@ -100,7 +100,7 @@ def serving(folder, engine, *settings):
         for stage in map(run.stage, ("sft", "vectors")):
             stage.begin({})
             stage.finish({"seconds": 1})
-    # With tied random weights a greedy reply repeats the prompt's last token, and so never ends by itself.
+    # With tied random weights a greedy reply begins by repeating the prompt's last token, and never ends.
     # That token must not be space, which an engine holds back at the start of a reply.
     template = CHATML.replace("assistant\n", "assistant:")
     model = save_tiny_model(
@@ -198,14 +198,14 @@ class EndpointChecks:
 
     async def test_clients_that_leave_stop_their_work_and_nobody_else_s(self, server):
         async with server.client() as client:
-            streams = await asyncio.gather(
-                *(ask(client, max_tokens=n, stream=True) for n in (30000, 100) * 2)
-            )
+            counted = {"stream": True, "stream_options": {"include_usage": True}}
+            streams = await asyncio.gather(*(ask(client, max_tokens=n, **counted) for n in (30000, 100) * 2))
             for stream in streams[::2]:
                 await stream.close()
             with pytest.raises(openai.APITimeoutError):
                 await ask(client, max_tokens=30000, timeout=1)
-            assert [len(await streamed_text(stream)) for stream in streams[1::2]] == [100, 100]
+            for stream in streams[1::2]:
+                assert [chunk async for chunk in stream][-1].usage.completion_tokens == 100
             assert (await ask(client)).usage.completion_tokens == 8
         assert any([await server.busiest() < 0.2 for _ in range(4)])
 
