@@ -48,9 +48,9 @@ def test_packed_examples_get_the_gradients_that_they_would_alone(tmp_path, archi
     [("Qwen3-MoE", True), ("Gemma 3", True), ("gpt-oss", False), ("LFM2", False), ("Qwen3.5", False)],
 )
 def test_a_model_that_would_read_across_examples_is_left_as_it_was(tmp_path, family, packed, dtype):
-    model, _ = load_model(save_family(tmp_path, family))
+    model = Student.load(save_family(tmp_path, family), Lora(dropout=0), [END], dtype).model
     tokens = torch.randint(200, (1, 40))
-    before = model.to(dtype)(tokens).logits
+    before = model(tokens).logits
     assert pack_if_safe(model, [5, 6, 7], tokens[0].tolist()) == packed
     assert packed or torch.equal(model(tokens).logits, before)
 

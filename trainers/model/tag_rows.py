@@ -50,7 +50,8 @@ class TagRows(nn.Module):
         return embedded_btd + change_btd.to(embedded_btd.dtype)
 
     def _add_to_logits(self, head: nn.Module, inputs: tuple[Tensor], logits_btv: Tensor) -> Tensor:
-        return logits_btv.index_add(-1, self.ids, self.write(inputs[0]).to(logits_btv.dtype))
+        change_btk = self.write(inputs[0].to(self.write.weight.dtype))
+        return logits_btv.index_add(-1, self.ids, change_btk.to(logits_btv.dtype))
 
     @torch.no_grad()
     def merge_into(self, model: Any) -> None:
