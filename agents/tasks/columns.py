@@ -23,6 +23,8 @@ class Columns:
     """Whether known columns too keep the names that they have in the file."""
     format_1: bool = False
     """Whether to find the header and the rows just as runs of format 1 did."""
+    advice: str = ""
+    """What to do about a table that has no leading column."""
 
     def name(self, typed: str) -> str:
         return typed if self.keeps_names or (known := folded(typed)) not in self.known else known

@@ -25,7 +25,7 @@ class Gold(NamedTuple):
 def find_gold(row: Row, layout: Layout, table: Table, reply: str | None, extra: Row) -> Gold:
     """It takes what it reads out of `extra`, and puts a `reply` there that is not the gold."""
     value = _in_its_column(row, layout, table) if layout.gold else _in_reward_model(layout, extra)
-    gold, is_reply, boxed = cells.text(value, "answer"), layout.gold_is_reply, None
+    gold, is_reply, boxed = cells.text(value, layout.gold or "answer"), layout.gold_is_reply, None
     if layout.solution and (worked := cells.prose(row[layout.solution])):
         boxed = _boxed(worked)
         if not (layout.gold or gold) and (gold := boxed or _short(worked)):

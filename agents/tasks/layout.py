@@ -49,6 +49,7 @@ _NAMES = {
 _LEADING = (*_ASKED, "instruction", *_CONVERSATIONS, *_TEXTS)
 _KNOWN = {*_LEADING, *_CONTEXTS, *_GOLDS, *_WITH_OPTIONS, *_LABELS, *_TEXT_LABELS, *_SUMMARIES, *_REPLIES}
 _KNOWN.update(["solution"], *_NAMES.values())
+_NAME_IT = "Name it in task.columns, or build it with task.template."
 _WRONG = re.compile(r"(?:(?:incorrect|wrong)(?:_answer)?|distractor)(?:s|_?\d{1,2})?")
 
 
@@ -58,7 +59,9 @@ def problem_columns(task: TaskSettings) -> Columns:
     leading += map(folded, placeholders(task.template or ""))
     if "question" in leading or not leading:
         leading += _LEADING
-    return Columns(_KNOWN | {*own.values(), *leading}, leading, task.header, keeps_names=True)
+    return Columns(
+        _KNOWN | {*own.values(), *leading}, leading, task.header, keeps_names=True, advice=_NAME_IT
+    )
 
 
 @dataclass(slots=True)
@@ -128,8 +131,7 @@ class Layout:
             return
         if not (self.question or self.messages or self.instruction):
             raise ValueError(
-                f"there is no 'question' column, only {', '.join(map(repr, free.keys)):.200}. "
-                "Name it in task.columns, or build it with task.template."
+                f"there is no 'question' column, only {', '.join(map(repr, free.keys)):.200}. {_NAME_IT}"
             )
         if self.instruction and "instruction" in named:
             free.taken.remove(self.instruction)

@@ -8,10 +8,10 @@ from functools import partial
 from gzip import BadGzipFile
 from io import DEFAULT_BUFFER_SIZE, BufferedReader, TextIOWrapper
 from itertools import chain
+from json import detect_encoding
 from pathlib import PurePosixPath
 from typing import IO, Any
 
-import chardet
 import fsspec
 from fsspec.utils import infer_compression
 from pydantic_core import from_json
@@ -25,14 +25,10 @@ LONGEST_LINE = 16_000_000
 LONGEST_JSON = 500_000_000
 """In characters. A JSON file is parsed whole, and the other formats stream."""
 _ENCODING_SAMPLE = 4_000_000
-_OTHER_SCRIPTS = ("cp874", "cp932", "cp949", "cp1251", "cp1253", "cp1255", "cp1256", "gb18030")
+_OTHER_CODE_PAGES = ("cp874", "cp932", "cp949", "gb18030", *(f"cp125{last}" for last in "013456"))
 """Text in one of these is refused, where it would pass for garbled Windows-1252."""
-_detect = partial(
-    chardet.detect,
-    max_bytes=_ENCODING_SAMPLE,
-    include_encodings=("utf-8", "utf-8-sig", "utf-16", "cp1252", *_OTHER_SCRIPTS),
-    compat_names=False,
-)
+_CLEAR_LEAD = 0.05
+"""By how much another code page must be likelier. On a few rows, chance decides anything less."""
 _LISTS_OF_ROWS = ("data", "rows", "examples", "items", "records", "questions", "problems", "train", "test")
 
 
@@ -69,9 +65,10 @@ def _file_rows(table: Table) -> Rows:
             for place, row in _READERS[suffix](file, table):
                 if any(row.values()) or any(value not in (None, "") for value in row.values()):
                     yield place, row
-    except UnicodeError:
-        raise InputError(f"{path} is not UTF-8 text: save it again as UTF-8.") from None
-    except (InputError, EOFError, zlib.error, BadGzipFile) as error:
+    except UnicodeDecodeError as error:
+        near = error.object[max(0, error.start - 20) : error.end + 20].decode(errors="replace")
+        raise InputError(f"{path} is not UTF-8 text, near {near!r}: save it again as UTF-8.") from None
+    except (InputError, UnicodeError, EOFError, zlib.error, BadGzipFile) as error:
         raise InputError(f"{path}, {error}") from None
     except Exception as error:
         if "://" not in path:
@@ -80,12 +77,26 @@ def _file_rows(table: Table) -> Rows:
         raise InputError(f"Cannot read {path}: {first_line(error)}.") from None
 
 
-def _text(file: Any, spreadsheet: bool = False) -> IO[str]:
-    """JSON is always Unicode. Spreadsheets also save Windows-1252."""
-    buffered = BufferedReader(file, _ENCODING_SAMPLE if spreadsheet else DEFAULT_BUFFER_SIZE)
-    found = None if (sample := buffered.peek()).isascii() else _detect(sample)["encoding"]
-    is_read = found == "utf-16" or (spreadsheet and found == "cp1252")
-    return TextIOWrapper(buffered, found if is_read else "utf-8-sig")
+def _text(file: Any, encoding_of: Callable[[bytes], str], sample_size: int = DEFAULT_BUFFER_SIZE) -> IO[str]:
+    buffered = BufferedReader(file, sample_size)
+    return TextIOWrapper(buffered, encoding_of(buffered.peek()))
+
+
+def _spreadsheet_encoding(sample: bytes) -> str:
+    """A file with any line of UTF-8 is read as that, so that a stray byte is refused and garbles nothing."""
+    unicode = detect_encoding(sample)
+    lines = sample.decode(errors="replace").splitlines()
+    has_utf_8 = any(not line.isascii() and "\ufffd" not in line for line in lines)
+    if unicode != "utf-8" or has_utf_8 or sample.isascii():
+        return unicode
+    from chardet import detect_all
+
+    among = ("utf-8", "cp1252", *_OTHER_CODE_PAGES)
+    found = detect_all(
+        sample, ignore_threshold=True, max_bytes=len(sample), include_encodings=among, compat_names=False
+    )
+    likely = [each["encoding"] for each in found if each["confidence"] > found[0]["confidence"] - _CLEAR_LEAD]
+    return "cp1252" if "cp1252" in likely else "utf-8"
 
 
 def _lines(file: IO[str]) -> Iterator[str]:
@@ -103,7 +114,7 @@ def _record(value: Any, place: str) -> Row:
 
 def _json_lines(file: IO[bytes], table: Table) -> Rows:
     rename = table.columns.namer()
-    for number, line in enumerate(_lines(_text(file)), 1):
+    for number, line in enumerate(_lines(_text(file, detect_encoding)), 1):
         if not line.isspace():
             place = f"line {number}"
             try:
@@ -117,7 +128,7 @@ def _json_lines(file: IO[bytes], table: Table) -> Rows:
 
 def _json(file: IO[bytes], table: Table) -> Rows:
     """A list of rows, an object that holds such lists, or one row."""
-    text = _text(file).read(LONGEST_JSON + 1)
+    text = _text(file, detect_encoding).read(LONGEST_JSON + 1)
     if len(text) > LONGEST_JSON:
         raise InputError(f"at over {LONGEST_JSON:,} characters, is too long for JSON: use JSON Lines.")
     try:
@@ -150,7 +161,7 @@ def _held_lists(value: Row, columns: Columns) -> dict[str, list[Any]]:
 
 def _delimited(file: IO[bytes], table: Table) -> Rows:
     csv.field_size_limit(max(LONGEST_LINE, csv.field_size_limit()))
-    return delimited_rows(_lines(_text(file, spreadsheet=True)), table)
+    return delimited_rows(_lines(_text(file, _spreadsheet_encoding, _ENCODING_SAMPLE)), table)
 
 
 def _parquet(file: IO[bytes], table: Table) -> Rows:

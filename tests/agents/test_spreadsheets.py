@@ -155,3 +155,31 @@ def test_a_very_wide_header_takes_linear_time(read):
         return time.process_time() - start
 
     assert seconds(40_000) < 30 * max(0.02, seconds(4_000))
+
+
+@pytest.mark.parametrize("question", ["Perché è così?", "m² x³ ±", "5 × 3 ÷ 2", "Ist das „sehr groß“?"])
+@pytest.mark.parametrize("rows", [1, 30])
+def test_a_few_rows_of_windows_1252_are_not_taken_for_another_script(read, question, rows):
+    assert (
+        read("a.csv", ("question,answer\n" + f"{question},4\n" * rows).encode("cp1252"))[0].question
+        == question
+    )
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "Wo liegt München?\n".encode() + "Café or tea?\n".encode("cp1252"),
+        "Café or tea?\n".encode("cp1252") * 50 + "It’s late?\n".encode(),
+        "Zażółć gęślą jaźń i proszę o pomoc z zamówieniem\n".encode("cp1250"),
+        "Сколько будет два плюс два?\n".encode("cp1251"),
+    ],
+)
+def test_text_that_windows_1252_would_garble_is_refused(read, rows):
+    with pytest.raises(InputError, match=r"not UTF-8 text, near .*\ufffd"):
+        read("a.csv", b"question\n" + rows)
+
+
+def test_a_table_with_no_known_column_is_told_how_to_name_one(read):
+    with pytest.raises(InputError, match=r"task\.columns, or build it with task\.template"):
+        read("a.csv", "premise,hypothesis,label\nHe sleeps,He is awake,no\n")
