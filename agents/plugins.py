@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, cached_property, lru_cache
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
-from inspect import isawaitable
+from inspect import isawaitable, signature
 from pathlib import Path
 from pkgutil import resolve_name
 from types import ModuleType
@@ -70,6 +70,16 @@ def load_function(name: str, built_in: Mapping[str, Callable[..., Any]] | None =
     return _import_function(name, None)
 
 
+def check_arguments(function: Callable[..., Any], *names: str) -> None:
+    """Refuse a user's function that could not be called with these, before anything is spent on it."""
+    try:
+        signature(function).bind(*names)
+    except ValueError:  # A compiled function may not say what it takes.
+        return
+    except TypeError as error:
+        raise InputError(f"{name_of(function)} must take ({', '.join(names)}): {error}.") from None
+
+
 async def call(function: Callable[..., Any], *arguments: Any) -> Any:
     """Call a function that may or may not be async."""
     result = function(*arguments)
@@ -88,7 +98,7 @@ async def call_in_thread(function: Callable[..., Any], *arguments: Any) -> Any:
         raise
     except (ConnectionError, TimeoutError) as error:
         raise MootError(f"{name_of(function)} raised {type(error).__name__}: {error}") from None
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # A test runner ends with sys.exit.
         frame = traceback.extract_tb(error.__traceback__)[-1]
         raise InputError(
             f"{name_of(function)} raised {type(error).__name__}: {first_line(error)} "

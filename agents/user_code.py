@@ -65,7 +65,8 @@ def _parts(value: Any) -> list[Any]:
             reached = [value.__globals__.get(name) for name in _names_in(value.__code__)]
             own = [each for each in reached if getattr(each, "__module__", None) in (None, value.__module__)]
             enclosed = [cell.cell_contents for cell in value.__closure__ or ()]
-            return [value.__code__, value.__defaults__, *own, *enclosed]
+            keywords = (value.__kwdefaults__ or {}).values()
+            return [value.__code__, value.__defaults__, *keywords, *own, *enclosed]
         case _ if callable(value) and not isinstance(value, type):
             return [type(value).__call__, *getattr(value, "__dict__", {}).values()]
     return []

@@ -67,7 +67,7 @@ class Conventions:
         )
 
     def _kind(self, draft: Draft, gold: str | None) -> Kind:
-        if gold is None and self.task.checker:
+        if gold is None and self.task.checker and not draft.options:
             return "open"
         return self.kinds.kind(draft.question, gold, draft.options)
 

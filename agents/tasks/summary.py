@@ -24,6 +24,8 @@ def describe_problems(task: TaskSettings, problems: Iterable[Problem]) -> str:
     found = ", ".join([counted(kinds.total(), "problem"), *each, f"{no_gold:,} with no gold"])
     shown = {folded(name) for part in task.parts for name in placeholders(part.template or "")}
     sentences = [f"{task.name}: {found}."]
+    if checkers := dict.fromkeys(part.checker for part in task.parts if part.checker):
+        sentences.append(f"Checked by {', '.join(checkers)}.")
     if unread := [name for name in others if folded(name) not in shown]:
         names = ", ".join((name if name.isprintable() else repr(name))[:40] for name in unread[:_MOST_NAMED])
         more = f" and {len(unread) - _MOST_NAMED:,} more" if len(unread) > _MOST_NAMED else ""

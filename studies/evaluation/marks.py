@@ -18,7 +18,9 @@ def is_prose(problem: Problem) -> bool:
 
 
 def marks(trace: Trace, metric: Metric) -> dict[str, float]:
-    """`accuracy` from 0 to 1, and for ROUGE its variants. A missing judgement gives no mark."""
+    """`accuracy` from 0 to 1, and for ROUGE its variants. There is none if a judge or checker gave none."""
+    if trace.problem.checker and trace.correct is None:
+        return {}
     if not is_prose(trace.problem):
         return {"accuracy": float(trace.correct is True)}
     if metric == "rouge":

@@ -18,7 +18,10 @@ def warnings(rows: Sequence[SummaryRow]) -> Iterator[str]:
         yield f"Debates that failed for good count as wrong: {failed}."
     if unscored := _each(rows, lambda row: row["unscored"]):
         yield (
-            f"Missing scores count as 0, and the intervals allow for any score: {unscored}. "
+            f"The checker returned None for some answers: {unscored}. They count as wrong, and the "
+            "intervals allow for their being right."
+            if first["metric"] == "accuracy"
+            else f"Missing scores count as 0, and the intervals allow for any score: {unscored}. "
             "Run again to retry them."
         )
     if unjudged := _each(rows, lambda row: "win_rate" in row and row["win_rate"]["unjudged"]):

@@ -1,20 +1,25 @@
 """Users' checkers and judges, and the sandbox that a checker runs code in."""
 
 import re
+import sys
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import pytest
 
 from moot.agents import TaskSettings, code_in, run_python
-from moot.agents.checking import checker_of
-from moot.agents.debate.trace import Trace
+from moot.agents.checking import checker_of, verdict_is_right
+from moot.agents.debate.personas import INTERNALIZED
+from moot.agents.debate.trace import Trace, Turn
 from moot.agents.debate.transcript import render
 from moot.agents.errors import InputError
 from moot.agents.plugins import FunctionRef
 from moot.agents.problem import Problem
 from moot.cluster.recipe.loading import load_recipe
 from moot.runtime.teams.regrading import regraded
+from moot.studies.evaluation.notes import warnings
+from moot.studies.evaluation.summary import summarise
 from moot.trainers.config import GrpoSettings
 from moot.trainers.grpo.rewards import Rewards
 from support.debates import SUM, play, play_team
@@ -123,3 +128,55 @@ def test_code_is_found_among_prose_and_other_blocks():
     reply += "1. Define:\n   ```py\n   def f(n):\n       print(n)\n   ```"
     assert run_python(code_in(reply) + "f(3)").output == "3\n"
     assert code_in("x = 1") == "x = 1"
+
+
+def test_a_checker_that_cannot_be_called_is_refused_with_the_recipe():
+    with pytest.raises(InputError, match=r"must take \(problem, reply\)"):
+        load_recipe({"task": {"checker": lambda reply: True}})
+
+
+@pytest.mark.parametrize(
+    ("function", "said"),
+    [(lambda *_: sys.exit(3), "raised SystemExit: 3"), (lambda *_: np.ones(2) > 0, "must return True")],
+)
+async def test_a_checker_that_exits_or_returns_an_array_is_named(function, said):
+    with pytest.raises(InputError, match=said):
+        await play(lambda *_: RIGHT, coding(function))
+
+
+def test_a_keyword_default_is_part_of_a_callable():
+    def at_least(limit):
+        return lambda problem, reply, *, limit=limit: len(reply) >= limit
+
+    assert checker(at_least(1)) == checker(at_least(1)) != checker(at_least(2))
+
+
+def test_options_are_still_voted_on_by_letter(read):
+    [problem] = read("a.jsonl", [{"question": "Which?", "options": ["a", "b"]}], checker=passes)
+    assert problem.kind == "choice"
+
+
+@pytest.mark.parametrize(
+    ("voices", "shown"),
+    [
+        (["So the answer is 5.", "Added up, the answer is 7."], "Added up, the answer is 7."),
+        (["So the answer is 5."], "The answer is 7."),
+    ],
+)
+async def test_a_checker_is_not_shown_the_dissent_in_a_trained_models_debate(voices, shown):
+    seen = []
+    problem = replace(SUM, checker=checker(lambda _, reply: seen.append(reply)))
+    blocks = [f"<|Agent {seat} Solution|>: {text}" for seat, text in enumerate(voices, 1)]
+    text = "\n\n".join([*blocks, "<|Consensus|>: The answer is 7.", "<|endofdebate|>"])
+    turn = Turn(1, "model", "m", text, "7", persona=INTERNALIZED.name)
+    await verdict_is_right(Trace(problem, (turn,), "7", None))
+    assert seen == [shown]
+
+
+def test_an_answer_that_the_checker_cannot_tell_is_said_to_be_unscored():
+    traces = [
+        Trace(replace(coding(), id=str(n)), (), "x", mark) for n, mark in enumerate([True, False, None, None])
+    ]
+    [row] = summarise("t", {"single": traces})
+    assert (row["accuracy"], row["unscored"]) == (0.25, 2) and row["interval"][1] > 0.9
+    assert "The checker returned None for some answers: 2 for single." in next(warnings([row]))
