@@ -11,7 +11,7 @@ from ..agents.tasks.twins import TwinRule
 from ..runtime.config import AgentSettings, DebateSettings, JudgeSettings, ModelSettings, PoolSettings
 from ..runtime.teams.building import make_team
 from ..runtime.teams.spec import TeamSpec
-from ..studies.config import EvalSettings, FingerprintSettings, ScalingSettings, SweepSettings
+from ..studies.config import EvalSettings, FingerprintSettings, ScalingSettings, SweepSettings, TuneSettings
 from ..trainers.config import GrpoSettings, Ladder, SftSettings, TrainSettings, VectorSettings
 from .pipeline.table import STAGES
 
@@ -113,6 +113,8 @@ class Recipe(Settings):
     """The steering studies."""
     scaling: ScalingSettings = ScalingSettings()
     """The team-size study."""
+    tune: TuneSettings = TuneSettings()
+    """The search for the best team."""
     fingerprint: FingerprintSettings = FingerprintSettings()
     """The attribution study's larger classifiers."""
     serve: ServeSettings = ServeSettings()

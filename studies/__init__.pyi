@@ -1,3 +1,4 @@
+from .compare.runs import compare_runs as compare_runs
 from .evaluation.summary import summarise as summarise
 from .fingerprint.audit import audit_anonymity as audit_anonymity
 from .fingerprint.bias import identity_bias as identity_bias

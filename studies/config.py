@@ -1,6 +1,6 @@
-"""The recipe's [eval], [sweep], [scaling] and [fingerprint] sections."""
+"""The recipe's [eval], [sweep], [scaling], [tune] and [fingerprint] sections."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
@@ -9,7 +9,16 @@ from ..agents.sections import EarlierDefault, Settings
 from ..runtime.config import ModelSettings, Sampling
 
 Method = Literal[
-    "single", "vote", "debate", "final_only", "sft", "internalized", "single_budget", "no_peers", "adaptive"
+    "single",
+    "vote",
+    "debate",
+    "final_only",
+    "sft",
+    "internalized",
+    "single_budget",
+    "no_peers",
+    "adaptive",
+    "cascade",
 ]
 
 
@@ -102,3 +111,30 @@ class ScalingSettings(Settings):
     """With revision, also run it with no peers, and run one agent with each team's tokens."""
     judge: bool = False
     """Also have the judges pick among each team's first answers."""
+
+
+class TuneSettings(Settings):
+    sizes: tuple[Annotated[int, Field(ge=2, le=30)], ...] = Field(default=(3, 5), min_length=1)
+    """The team sizes to try. Each agent is also tried alone, and each team as a plain vote."""
+    rounds: tuple[Annotated[int, Field(ge=1, le=100)], ...] = Field(default=(1, 2), min_length=1)
+    """The values of `debate.rounds` to try."""
+    protocols: tuple[Literal["debate", "cascade", "in_turn", "sides", "adaptive"], ...] = (
+        "debate",
+        "cascade",
+    )
+    """The protocols to try."""
+    personas: tuple[str, ...] = ()
+    """Built-in personas to try, beside those of the recipe's agents."""
+    models: tuple[ModelSettings, ...] = ()
+    """Models to try, beside those of the recipe's agents. Each has the keys that differ from `[model]`."""
+    limit: int = Field(default=1000, ge=2)
+    """The most training problems. `eval.limit` is the most held-out ones."""
+    margin: float = Field(default=1, ge=0, le=100)
+    """Points of accuracy to give up for a cheaper team."""
+    max_cost_ratio: float | None = Field(default=None, ge=1)
+    """The most that the chosen team may cost, as a multiple of what the recipe's own does."""
+
+    def stored(self) -> dict[str, Any]:
+        """A model lies over `[model]`, so only its given keys are kept."""
+        models = [model.model_dump(mode="json", exclude_unset=True) for model in self.models]
+        return super().stored() | {"models": models}

@@ -11,7 +11,7 @@ from cyclopts import App, CycloptsError, Parameter
 from ...agents.errors import InputError, MootError
 from ...runtime.shortages import shortage
 from ..pipeline.table import STAGES
-from . import agree, ask, export, fingerprint, grade, import_, serve, stages, status, team
+from . import agree, ask, compare, export, fingerprint, grade, import_, serve, stages, status, team
 
 app = App(
     name="moot",
@@ -33,6 +33,7 @@ for command in (
     team.team,
     fingerprint.fingerprint,
     agree.agree,
+    compare.compare,
     status.status,
     status.report,
 ):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...agents.config import TaskSettings
 from ...agents.errors import InputError, MootError
@@ -13,6 +13,9 @@ from ..config import Recipe
 from ..recipe.stored import FILE, store_recipe
 from .model_card import write_model_cards
 from .plan import RunPlan
+
+if TYPE_CHECKING:
+    from ...studies.tune.results import Tuning
 
 
 class PartlyDone(MootError):
@@ -56,3 +59,8 @@ def run_recipe(
     if plan.context.failures:
         raise PartlyDone(" ".join(plan.context.failures), results)
     return results
+
+
+def tune_recipe(recipe: Recipe, out: str | Path, start_from: str | Path | None = None) -> "Tuning":
+    """Search for the best team, as `moot tune` does. The result names the recipe that it wrote."""
+    return run_recipe(recipe, out, ["tune"], start_from)["tune"]

@@ -33,4 +33,9 @@ STAGES = {
         "Measure what each strength of steering does.", "sweep:SweepStage", own_limit="sweep.limit"
     ),
     "scaling": StageEntry("Hold the debates of the whole team-size study.", "scaling:ScalingStage"),
+    "tune": StageEntry(
+        "Search for the best team under a budget, and write its recipe.",
+        "tune:TuneStage",
+        own_limit="tune.limit",
+    ),
 }

@@ -3,8 +3,13 @@
 from collections.abc import Sequence
 
 from ...agents.errors import InputError
+from ..config import ModelSettings
 from ..teams.speakers import SpeakerSpec
 from ..teams.spec import TeamSpec
+
+
+def has_price(model: ModelSettings) -> bool:
+    return model.prompt_price is not None or model.completion_price is not None
 
 
 def check_prices(asked: Sequence[SpeakerSpec], team: TeamSpec) -> None:
@@ -12,7 +17,7 @@ def check_prices(asked: Sequence[SpeakerSpec], team: TeamSpec) -> None:
     if team.scheduling.max_cost is None or not asked:
         return
     models = [seat.model for seat in asked]
-    unpriced = [m for m in models if m.url and m.prompt_price is None and m.completion_price is None]
+    unpriced = [m for m in models if m.url and not has_price(m)]
     if unpriced or not any(seat.model.cost(1, 1) for seat in (*asked, *team.speakers, *team.judges)):
         model = (unpriced or models)[0]
         where = f" at {model.url[0]}" if model.url else ""

@@ -1,6 +1,6 @@
 """How one answer is marked."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Literal, Self
 
@@ -52,6 +52,10 @@ class Attempt:
             "empty": sum(not turn.text.strip() for turn in cut) / (len(replies) or 1),
         }
         return cls(trace.problem, trace.sample, trace.answer, marks(trace, metric), usage)
+
+    def costing(self, cost: float | None) -> Self:
+        """With what it cost in money, if that is known."""
+        return self if cost is None else replace(self, usage=self.usage | {"cost": cost})
 
     @classmethod
     def failed(cls, problem: Problem, sample: int, metric: Metric) -> Self:

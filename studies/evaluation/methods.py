@@ -36,6 +36,8 @@ def untrained_team(method: str, team: TeamSpec) -> TeamSpec:
             return team.one_round(replace(first, persona=persona, sampling=sampling))
         case "adaptive":
             return team.one_round(*team.agents, protocol="adaptive")
+        case "cascade":
+            return team.varied(protocol="cascade")
         case "no_peers":
             return team.varied(peers="none")
     return team

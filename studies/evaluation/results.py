@@ -7,6 +7,7 @@ from ...agents.debate.trace import SCORING, Trace
 from ...runtime.scheduler.job import GenerationJob
 from ...runtime.store.folder import Folder
 from ...runtime.teams.regrading import regraded
+from ...runtime.teams.spec import TeamSpec
 from .marks import Attempt
 from .pairwise import answer_pairs, win_rate
 from .rows import SummaryRow
@@ -17,20 +18,20 @@ from .tasks import EvalTask
 
 def attempts_of(job: GenerationJob, task: EvalTask) -> list[Attempt]:
     """Its debates so far, as today's grader has them, and those that can never be held."""
-    traces = (regraded(_unmarked(trace, job), trace.problem, job.team) for trace in job.traces())
+    traces = (as_evaluated(trace, job.team, job.run.first_format) for trace in job.traces())
     held = [Attempt.of(trace, task.metric) for trace in traces]
     problems = {problem.id: problem for problem in task.problems}
     lasting = (failure for failure in job.failures if failure["lasting"])
     return held + [Attempt.failed(problems[each["id"]], each["sample"], task.metric) for each in lasting]
 
 
-def _unmarked(trace: Trace, job: GenerationJob) -> Trace:
-    """Without the turns that scored it, which are not a method's cost."""
+def as_evaluated(trace: Trace, team: TeamSpec, format: int) -> Trace:
+    """As today's grader has it, and without the turns that scored it, which are not a method's cost."""
     turns = [turn for turn in trace.turns if turn.note != SCORING]
-    if job.team.scored and job.run.first_format == 1:  # There, each judge's last turn scored, with no note.
+    if team.scored and format == 1:  # There, each judge's last turn scored, with no note.
         last = {turn.agent: turn for turn in trace.turns}
-        turns = [turn for turn in turns if not any(turn is last.get(judge.name) for judge in job.team.judges)]
-    return replace(trace, turns=tuple(turns))
+        turns = [turn for turn in turns if not any(turn is last.get(judge.name) for judge in team.judges)]
+    return regraded(replace(trace, turns=tuple(turns)), trace.problem, team)
 
 
 def task_rows(

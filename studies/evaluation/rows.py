@@ -51,6 +51,7 @@ class SummaryRow(TypedDict):
     metric: Metric
     versus: dict[str, PairedGain]
     unscored: int
+    cost: NotRequired[float]
     rouge1: NotRequired[float]
     rouge2: NotRequired[float]
     rougeL: NotRequired[float]

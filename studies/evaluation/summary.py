@@ -44,7 +44,9 @@ def against_the_verdict(attempts: Attempts) -> Attempts:
     )
 
 
-def summary_rows(task: str, attempts: Attempts, metric: Metric) -> list[SummaryRow]:
+def summary_rows(
+    task: str, attempts: Attempts, metric: Metric, baselines: Sequence[str] = BASELINES
+) -> list[SummaryRow]:
     # That the debate gives its own verdict says nothing, so it then has no score.
     scored = {
         method: each
@@ -57,7 +59,9 @@ def summary_rows(task: str, attempts: Attempts, metric: Metric) -> list[SummaryR
         if method in scored:
             _add_scores(row, own)
             gains = (
-                (name, _gain(own, scored[name])) for name in BASELINES if name in scored.keys() - {method}
+                (name, paired_gain(own, scored[name]))
+                for name in baselines
+                if name in scored.keys() - {method}
             )
             row["versus"] = {baseline: gain for baseline, gain in gains if gain}
     return rows
@@ -91,6 +95,8 @@ def _costs(task: str, method: str, attempts: Sequence[Attempt], metric: Metric) 
     )
     if failed := sum(not attempt.usage for attempt in attempts):
         row["failed"] = failed
+    if (held := [each for each in attempts if each.usage]) and all("cost" in each.usage for each in held):
+        row["cost"] = usage("cost")
     if empty := usage("empty"):
         row["empty"] = empty
     return row
@@ -116,7 +122,7 @@ def _marks(attempts: Iterable[Attempt], missing: float) -> dict[str, float]:
     return by_problem((each.problem.id, missing if each.mark is None else each.mark) for each in attempts)
 
 
-def _gain(attempts: Sequence[Attempt], baseline: Sequence[Attempt]) -> PairedGain | None:
+def paired_gain(attempts: Sequence[Attempt], baseline: Sequence[Attempt]) -> PairedGain | None:
     """Nothing is gained on a judgement that the baseline lacks, and the interval holds whatever it may be."""
     low, high, other_low, other_high = (
         _marks(each, fill) for each in (attempts, baseline) for fill in (0, 1)

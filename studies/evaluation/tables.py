@@ -45,7 +45,7 @@ def figure_grids(rows: Sequence[SummaryRow]) -> Iterator[Grid]:
     if won := [(row, row["win_rate"]) for row in rows if "win_rate" in row]:
         single = next(row for row in rows if row["method"] == "single")
         yield Grid.of([_win_cells(row, rate, single) for row, rate in won])
-    yield Grid.of(list(map(_cells, rows)))
+    yield Grid.of(list(map(figure_cells, rows)))
     if f1 := [[row["method"], f"{row['macro_f1']:.3f}"] for row in rows if "macro_f1" in row]:
         yield Grid(["method", "macro F1"], f1)
 
@@ -86,13 +86,13 @@ def _gain(row: SummaryRow, baseline: str) -> str:
     return f"{100 * gain['difference']:+.1f} ({low}, {high})"
 
 
-def _cells(row: SummaryRow) -> dict[str, str]:
+def figure_cells(row: SummaryRow, baselines: Sequence[str] = BASELINES) -> dict[str, str]:
     score = "none" if (value := score_of(row)) is None else f"{100 * value:.1f}"
     return {
         "method": row["method"],
         "n": str(row["n"]),
         _SCORES[row["metric"]]: score + ("" if row["stderr"] is None else f" ± {100 * row['stderr']:.1f}"),
-        **{f"vs {baseline}": _gain(row, baseline) for baseline in BASELINES},
+        **{f"vs {baseline}": _gain(row, baseline) for baseline in baselines},
         "tokens in": f"{row['prompt_tokens']:,.0f}",
         "tokens out": f"{row['completion_tokens']:,.0f}",
         "cut short": f"{row['truncated']:.0%}",

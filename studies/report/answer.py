@@ -43,10 +43,16 @@ def _comparisons(scored: Mapping[str, SummaryRow]) -> Iterator[str]:
         row = scored[method]
         if (won := row.get("win_rate")) and won["rate"] is not None and "single" in scored:
             yield _by_win_rate(row, won, scored["single"])
-        elif gain := row["versus"].get(baseline):
-            low, high = (100 * end for end in gain["interval"])
-            figures = f"{100 * gain['difference']:+.1f} points, from {low:+.1f} to {high:+.1f}"
-            yield _sentence(row, _relation(low, high), scored[baseline], figures)
+        elif baseline in row["versus"]:
+            yield by_gain(row, scored[baseline])
+
+
+def by_gain(row: SummaryRow, baseline: SummaryRow, names: Sequence[str] = ()) -> str:
+    """How a row stands against one of those in its `versus`. `names` are what to call the two."""
+    gain = row["versus"][baseline["method"]]
+    low, high = (100 * end for end in gain["interval"])
+    figures = f"{100 * gain['difference']:+.1f} points, from {low:+.1f} to {high:+.1f}"
+    return _sentence(row, _relation(low, high), baseline, figures, names)
 
 
 def _by_win_rate(row: SummaryRow, won: WinRate, single: SummaryRow) -> str:
@@ -65,8 +71,11 @@ def _relation(low: float, high: float) -> str:
     return "is worse than" if round(high, 1) < 0 else "cannot be told apart from"
 
 
-def _sentence(row: SummaryRow, relation: str, other: SummaryRow, figures: str) -> str:
-    said = f"{_NAMES[row['method']]} {relation} {_NAMES[other['method']]} ({figures})"
+def _sentence(
+    row: SummaryRow, relation: str, other: SummaryRow, figures: str, names: Sequence[str] = ()
+) -> str:
+    name, other_name = names or (_NAMES.get(each["method"], each["method"]) for each in (row, other))
+    said = f"{name} {relation} {other_name} ({figures})"
     if failed := row.get("failed", 0) + other.get("failed", 0):
         return f"{said}, counting {counted(failed, 'failure')} as wrong."
     return f"{said}{_cost(tokens(row), tokens(other))}."

@@ -2,12 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from io import StringIO
+from itertools import cycle
+from textwrap import fill
 from typing import Any
 
 from markupsafe import Markup
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from ..display import escaped
 from ..evaluation.rows import SummaryRow, score_of
 from ..plots import token_axis, write
 from .answer import tokens
@@ -24,21 +28,38 @@ def inline(figure: Figure) -> Markup:
 
 
 def accuracy_figure(rows: Sequence[SummaryRow]) -> Figure:
-    """Each method's score with its interval, against its tokens."""
-    figure = Figure(figsize=(6.4, 3.4), layout="constrained")
+    """Each method's score with its interval, against its cost."""
+    figure = Figure(figsize=(6.4, max(3.4, 0.23 * len(rows))), layout="constrained")
     axes = figure.subplots()
-    markers = iter("osD^vP*Xh")
-    for row in rows:
-        if (score := score_of(row)) is not None and row["interval"] and (marker := next(markers, None)):
+    points, names = [], []
+    for row, cost, marker in zip(rows, cost_axis(axes, rows), cycle("osD^vP*Xh")):
+        if (score := score_of(row)) is not None and row["interval"]:
             reach = [[abs(end - score)] for end in row["interval"]]
-            axes.errorbar(max(1, tokens(row)), score, reach, fmt=marker, capsize=3, label=row["method"])
-    token_axis(axes, "tokens a problem, in and out")
-    axes.margins(x=0.15)
+            points.append(axes.errorbar(cost, score, reach, fmt=marker, capsize=3))
+            names.append(row["method"])
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     axes.set_ylabel("score" if rows[0]["metric"] in ("judge", "rouge") else rows[0]["metric"])
     axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside right upper", frameon=False)
+    add_legend(figure, points, names)
     return figure
+
+
+def cost_axis(axes: Axes, rows: Sequence[SummaryRow]) -> list[float]:
+    """Each row's place along it: in money if all have a price, and otherwise in tokens."""
+    if all("cost" in row for row in rows) and any(costs := [1000 * row.get("cost", 0) for row in rows]):
+        axes.set(xlabel="cost of 1,000 problems", xlim=(-0.05 * max(costs), 1.1 * max(costs)))
+        return costs
+    counts = [max(1, tokens(row)) for row in rows]
+    token_axis(axes, "tokens a problem, in and out")
+    axes.set_xlim(min(counts) / 2, max(counts) * 2)
+    return counts
+
+
+def add_legend(figure: Figure, points: Sequence[Any], names: Sequence[str]) -> None:
+    """The names may be a user's, so none is read as mathematics."""
+    shown = [fill(escaped(name), 36, max_lines=3) for name in names]
+    for text in figure.legend(points, shown, loc="outside right upper", frameon=False).get_texts():
+        text.set_parse_math(False)
 
 
 def curve_figures(stage: str, rows: Sequence[Mapping[str, Any]]) -> list[Figure]:

@@ -7,7 +7,6 @@ from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from ...agents.debate.personas import label
@@ -27,18 +26,12 @@ from .debates import MOVES, SAMPLE, Debates, changed, is_right, moves, read_deba
 from .failures import causes_of
 from .sections import fingerprint_section, sweep_sections, team_section
 from .status import StageStatus, progress_of, stage_rows
+from .templating import TEMPLATES
 
 NAME = "report.html"
 _BROWSER_BYTES = 6_000_000
 _BROWSER_DEBATES = 500
-_TEMPLATES = Environment(
-    loader=FileSystemLoader(Path(__file__).with_name("templates")),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-_TEMPLATES.globals.update(
+TEMPLATES.globals.update(
     label=label, is_right=is_right, counted=counted, changed=changed, progress_of=progress_of, zip=zip
 )
 
@@ -52,7 +45,7 @@ def write_report(folder: str | Path) -> str:
     trained = {name: read_curves(found) for name in TRAINED.values() if (found := run.find(name))}
     summary: list[SummaryRow] = run.read_json("eval/summary.json") if run.exists("eval/summary.json") else []
     recipe = run.read_json("recipe.json") if run.exists("recipe.json") else {}
-    page = _TEMPLATES.get_template("report.html").render(
+    page = TEMPLATES.get_template("report.html").render(
         name=run.url.rpartition("/")[2],
         date=datetime.now(UTC),
         tasks=[_task_section(task, rows) for task, rows in by_task(summary).items()],
@@ -107,7 +100,7 @@ def _task_section(task: str, rows: Sequence[SummaryRow]) -> dict[str, object]:
 
 def _browser(sources: Mapping[str, Debates]) -> Iterator[Markup]:
     """Whole debates, from each stage in turn, until the page is full."""
-    template, room = _TEMPLATES.get_template("debate.html"), _BROWSER_BYTES
+    template, room = TEMPLATES.get_template("debate.html"), _BROWSER_BYTES
     in_turn = zip_longest(*([(name, t) for t in debates.sample] for name, debates in sources.items()))
     for source, trace in islice(filter(None, chain.from_iterable(in_turn)), _BROWSER_DEBATES):
         shown = template.render(source=source, trace=trace)

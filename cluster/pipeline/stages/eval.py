@@ -26,6 +26,7 @@ from ....studies.evaluation.results import attempts_of, task_rows, write_summary
 from ....studies.evaluation.rows import SummaryRow
 from ....studies.evaluation.tables import summary_table
 from ....studies.evaluation.tasks import EvalTask
+from ...config import Recipe
 from ..context import RunContext, Stage
 from ..task_names import distinctly_named
 from .sft import sft_step
@@ -143,9 +144,9 @@ class EvalStage(Stage):
         return GenerationJob(label, team, lambda: task.problems, self.run, path, fingerprint)
 
 
-def team_for(context: RunContext, task: EvalTask) -> TeamSpec:
+def team_for(context: RunContext, task: EvalTask, recipe: Recipe | None = None) -> TeamSpec:
     """The recipe's team, with the worked examples of an evaluation task, and judges if it needs them."""
-    recipe = context.recipe
+    recipe = recipe or context.recipe
     debate = recipe.debate.varied(samples=recipe.eval.samples, score=task.metric == "judge")
     recipe = recipe.varied(task=task.settings, debate=debate)
     if debate.score and not context.team.judges and context.run.first_format > 1:

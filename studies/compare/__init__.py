@@ -1,0 +1,1 @@
+"""Runs side by side, paired by problem."""
