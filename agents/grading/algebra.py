@@ -102,11 +102,14 @@ def marks(formula: str) -> tuple[list[float], float | None]:
         is_assignment = expression.is_Equality and expression.lhs.is_Symbol and expression.rhs.is_number
         proportion = None if is_assignment else _proportion(expression)
     with suppress(Exception):
-        is_inequality = isinstance(expression, sympy.And | sympy.Rel) and not expression.has(sympy.Equality)
-        sizes.append(_size(expression.as_set() if is_inequality else expression))
+        sizes.append(_size(expression.as_set() if _is_inequality(expression) else expression))
         if "%" in formula:  # 25% is both 0.25 and 25.
             sizes.append(_size(sympy.Mul(100, expression)))
     return sizes or [0.0], proportion
+
+
+def _is_inequality(expression: Any) -> bool:
+    return isinstance(expression, sympy.And | sympy.Rel) and not expression.has(sympy.Equality)
 
 
 def equal(gold: str, answer: str) -> bool:

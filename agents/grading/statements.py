@@ -32,7 +32,7 @@ _ANSWER = re.compile(
 # In a debate, most answers that a reply mentions are somebody else's, or its own from before.
 _OWNERS = ["'s", "’s", "s'", "s’", "their", " his", " her", "other", "previous", "original", "initial"]
 _OWNERS += ["earlier", "incorrect", "wrong", "if the", "whether the"]
-_NOT_OWN = ("</", *(f"{owner} {final}" for owner in _OWNERS for final in ("", "final ")))
+_NOT_OWN = ("</", *(f"{owner} " for owner in _OWNERS))
 _HASHES = re.compile(
     r"####[ \t]*(?:(?=[-$]*[\d,.]*\d\.?(?:(?<!\.) [a-z]+)?[ \t]*\r?\n)|(?=[^\n]{1,200}\s*\Z))"
 )
@@ -101,7 +101,8 @@ def _line(reply: str, folded: str, start: int, finished: bool) -> Statement | No
     if folded[start] == "#":
         marker, labelled = _HASHES.match(folded, start), False
     else:
-        marker = None if before.endswith(_NOT_OWN) else _ANSWER.match(folded, start, start + LONGEST)
+        is_own = not before.removesuffix("final ").endswith(_NOT_OWN)
+        marker = _ANSWER.match(folded, start, start + LONGEST) if is_own else None
         labelled = before.endswith("final ") or bool(marker and marker["label"] is not None)
         if marker and marker["label"] is not None and not marker["label"].rstrip("*_ \t"):
             # With no colon, only a heading is a label: not a sentence that happens to end in "answer".

@@ -72,7 +72,7 @@ def _filled(cells: Iterable[Any]) -> bool:
 
 
 def _repeats(cell: Any, name: str) -> bool:
-    return isinstance(cell, str) and folded(cell[: len(name) + 20].strip('\ufeff"')) == name
+    return isinstance(cell, str) and len(cell) < len(name) + 20 and folded(cell.strip('\ufeff"')) == name
 
 
 def workbook_rows(file: IO[bytes], table: Table) -> Rows:

@@ -88,6 +88,8 @@ def _within(name: str, problems: Iterable[Problem]) -> Iterator[Problem]:
 
 def _interleave(streams: Sequence[Iterator[Problem]], weights: Sequence[float]) -> Iterator[Problem]:
     """Every prefix is in the weights' proportions, until a stream ends and the others go on."""
+    if len(streams) == 1:
+        return streams[0]
 
     def timed(problems: Iterator[Problem], weight: float) -> Iterator[tuple[float, Problem]]:
         return (((index + 0.5) / weight, problem) for index, problem in enumerate(problems))
