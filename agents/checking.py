@@ -15,7 +15,7 @@ from .user_code import code_digest
 
 def checker_of(task: TaskSettings) -> Checker | None:
     """What each of a task's problems carries."""
-    if task.checker is None:
+    if not task.checker:
         return None
     name = task.checker
     function = name if isinstance(name, FunctionRef) else FunctionRef.of(name, load_function(name))

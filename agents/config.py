@@ -206,10 +206,12 @@ class TaskSettings(Settings):
         """The tasks that are mixed, or else this one."""
         return [part for task in self.tasks for part in task.within(self).parts] or [self]
 
-    def within(self, mixture: "TaskSettings") -> Self:
-        """As a part of a mixture, whose settings hold where the part has none of its own."""
-        own_gaps = (key for key in ("system", "template", "labels", "checker") if not getattr(self, key))
-        return self.varied(**{key: value for key in own_gaps if (value := getattr(mixture, key))})
+    def within(self, other: "TaskSettings") -> Self:
+        """With the settings of another, such as its mixture, where it has none. Empty text is a setting."""
+        gaps = (
+            key for key in ("system", "template", "labels", "checker") if getattr(self, key) in (None, ())
+        )
+        return self.varied(**{key: value for key in gaps if (value := getattr(other, key))})
 
     def section(self) -> Section:
         # A file may move or grow between runs. Each saved debate is checked against its problem instead.
