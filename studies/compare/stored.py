@@ -75,13 +75,15 @@ class StoredMethod:
         if not self.run.exists("recipe.json"):
             return {}
         recipe = self.run.read_json("recipe.json")
-        seats = [*recipe["agents"].values(), *recipe["judges"].values(), recipe["debate"]["rewriter"]]
         try:
+            seats = [*recipe["agents"].values(), *recipe["judges"].values(), recipe["debate"]["rewriter"]]
             main = ModelSettings(**recipe["model"])
             models = [main.updated(ModelSettings(**seat["model"])) for seat in seats if seat["model"]]
             models += [ModelSettings(**model) for model in recipe["eval"]["models"].values()]
-        except ValidationError as error:
-            raise InputError(f"{self.run}/recipe.json is damaged: {error}.") from None
+        except (ValidationError, KeyError, TypeError):
+            raise InputError(
+                f"{self.run}/recipe.json is damaged, so its models' prices cannot be read."
+            ) from None
         # A turn names its model and not its server, so one name at two prices has no known cost.
         prices = {(m.name, m.prompt_price, m.completion_price): m for m in (main, *models)}
         names = [model.name for model in prices.values()]

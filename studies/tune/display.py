@@ -16,6 +16,8 @@ from .results import Tuning
 
 _ADVICE = {"single": "Use one agent", "vote": "Just vote", "debate": "Use a debate"}
 _FEW_PROBLEMS = 100
+_RETRY = " Run again to retry them."
+"""An evaluation asks for a missing score again, and a search does not."""
 
 
 def outcome_passage(found: Tuning) -> Passage:
@@ -29,7 +31,7 @@ def outcome_passage(found: Tuning) -> Passage:
     )
     return replace(
         passage,
-        warnings=[*passage.warnings, *_doubts(found)],
+        warnings=[*(each.removesuffix(_RETRY) for each in passage.warnings), *_doubts(found)],
         grids=[*passage.grids, Grid(["agent", "persona", "model"], letters, "The agents")],
         notes=[*passage.notes, search],
     )

@@ -41,6 +41,12 @@ class Evidence:
             for team in trial.teams:
                 self.attempts[team].append(Attempt.failed(problem, 0, trial.metric))
 
+    @property
+    def lacks_scores(self) -> bool:
+        """Whether there were answers for a judge to score, and it scored none."""
+        marks = [a.mark for each in self.attempts.values() for a in each if a.answer is not None]
+        return bool(marks) and all(mark is None for mark in marks)
+
     def score(self, team: str) -> float:
         return fmean(attempt.mark or 0 for attempt in self.attempts[team])
 

@@ -22,6 +22,7 @@ from ...runtime.budget.prices import has_price
 from ...runtime.engines.interface import OnText, Request
 from ...runtime.teams.speakers import AgentSpec, Engines, Listener, SpeakerSpec
 from ...runtime.teams.spec import TeamSpec
+from ...runtime.teams.token_limit import TokenLimit
 from ..evaluation.marks import Attempt, Metric
 from ..team.opening import Opened
 
@@ -38,10 +39,19 @@ class Trial(TeamSpec):
     @classmethod
     def of(cls, teams: Mapping[str, TeamSpec], metric: Metric) -> Self:
         """The first team gives the judges and the scheduling, which are the same for all."""
+        limits: dict[Hashable, TokenLimit] = {}  # Shared, so that alike seats ask with the same token limit.
+        teams = {
+            name: replace(team, agents=tuple(replace(seat, limits=limits) for seat in team.agents))
+            for name, team in teams.items()
+        }
         seats: list[AgentSpec] = []
         for team in teams.values():
-            unnamed = [replace(seat, name="") for seat in team.agents]
-            seats += [s for n, s in enumerate(unnamed) if unnamed[: n + 1].count(s) > seats.count(s)]
+            unmatched = list(seats)
+            for seat in (replace(seat, name="") for seat in team.agents):
+                if seat in unmatched:
+                    unmatched.remove(seat)
+                else:
+                    seats.append(seat)
         first = next(iter(teams.values())).one_round(samples=1, scored=False)
         agents = tuple(replace(seat, name=f"seat_{number}") for number, seat in enumerate(seats, 1))
         usual = {each.name: getattr(first, each.name) for each in fields(TeamSpec)}
@@ -66,9 +76,10 @@ class Trial(TeamSpec):
     async def play(
         self, problem: Problem, engines: Engines, sample: int = 0, listener: Listener | None = None
     ) -> Trace:
-        requests = _SharedRequests(self, problem, engines)
+        requests, used = _SharedRequests(self, problem, engines), {name: list[str]() for name in self.teams}
         outcomes = await asyncio.gather(
-            *(self._outcome(name, problem, requests) for name in self.teams), return_exceptions=True
+            *(self._attempt(name, problem, requests, used[name]) for name in self.teams),
+            return_exceptions=True,
         )
         errors = [each for each in outcomes if isinstance(each, BaseException)]
         # A team that can never hold this debate has it wrong. Any other error says nothing about the team.
@@ -76,19 +87,22 @@ class Trial(TeamSpec):
             raise passing[0]
         if len(errors) == len(outcomes):
             raise errors[0]
+        failed = Attempt.failed(problem, sample, self.metric)
         said = (
-            each if isinstance(each, Turn) else _stored(name, Attempt.failed(problem, 0, self.metric), ())
+            _stored(name, each if isinstance(each, Attempt) else failed, used[name])
             for name, each in zip(self.teams, outcomes, strict=True)
         )
         return Trace(problem, (*requests.answered, *said), None, None, sample)
 
-    async def _outcome(self, name: str, problem: Problem, requests: "_SharedRequests") -> Turn:
-        team, used = replace(self.teams[name], judges=self.judges), list[str]()
+    async def _attempt(
+        self, name: str, problem: Problem, requests: "_SharedRequests", used: list[str]
+    ) -> Attempt:
+        team = replace(self.teams[name], judges=self.judges)  # A dry run replaces them with idle ones.
         engines = {key: _Asking(requests, key, used) for key in requests.speakers}
         trace = await team.play_and_score(problem, engines)
         trace = replace(trace, turns=tuple(turn for turn in trace.turns if turn.note != SCORING))
         cost = sum(team.cost(asdict(turn)) for turn in trace.turns) if self._is_priced else None
-        return _stored(name, Attempt.of(trace, self.metric).costing(cost), used)
+        return Attempt.of(trace, self.metric).costing(cost)
 
     @cached_property
     def _others(self) -> dict[str, SpeakerSpec]:

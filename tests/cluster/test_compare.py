@@ -8,7 +8,9 @@ import pytest
 
 from moot.agents.errors import InputError
 from moot.cluster.cli.app import main
+from moot.runtime.store.exports import export_debates
 from moot.studies import compare_runs
+from support.billing import JUDGEMENT, is_judging
 from support.commands import moot, without_ray_or_torch
 from support.debates import ROOT
 from support.in_process import without_ray
@@ -120,3 +122,25 @@ def test_runs_of_format_1_are_compared_and_left_as_they_are(tmp_path):
         ours = rows[task, f"copy: {method}"]
         assert (ours["accuracy"], ours["completion_tokens"]) == (row["accuracy"], row["completion_tokens"])
     assert sorted(old.rglob("*")) == before
+
+
+def test_imported_debates_and_judged_answers_are_compared(run, tmp_path):
+    def judged(score):
+        return lambda body: JUDGEMENT.replace("80", score) if is_judging(body) else "A poem."
+
+    poems = [{"question": f"Write poem {n}."} for n in range(4)]
+    a, b = (run(score, poems, judged(score), debate__score="true") for score in ("20", "70"))
+    assert [(row["metric"], row["accuracy"]) for row in rows_of(compare_runs(a, b)).values()] == [
+        ("judge", 0.2),
+        ("judge", 0.7),
+    ]
+    assert rows_of(compare_runs(a, b))["20"]["prompt_tokens"] == 10, (
+        "The judge's turn is no part of the cost."
+    )
+
+    held = run("held", sums(range(4)), below(3))
+    with (tmp_path / "exported.jsonl").open("wb") as sink:
+        export_debates(held, sink)
+    assert main(["import", "exported.jsonl", "--out", "imported"]) == 0
+    (task,) = compare_runs(held, "imported")["tasks"]
+    assert ([row["accuracy"] for row in task["rows"]], task["warnings"]) == ([0.75, 0.75], [])

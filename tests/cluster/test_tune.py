@@ -10,6 +10,7 @@ from moot.agents.errors import InputError, MootError, RequestError
 from moot.agents.tasks.loading import load_problems
 from moot.cluster import load_recipe
 from moot.cluster.cli.app import main
+from moot.cluster.pipeline.run import PartlyDone
 from moot.runtime.engines.interface import Unanswered
 from moot.runtime.store.exports import debates_of
 from support.billing import JUDGEMENT, Billing, is_judging
@@ -93,19 +94,14 @@ def test_a_small_budget_tries_the_cheaper_teams_and_a_new_run_pays_only_for_the_
 
 def test_it_resumes_to_the_same_result(tmp_path, monkeypatch):
     agents = independent().install(monkeypatch)
-    whole, reply = tuned(tmp_path / "whole", 60, **SMALL), agents.reply
-    late = agents.requests[len(agents.requests) * 2 // 3][0]
-
-    def failing(model, request):
-        if f"What is {late}+1" in request.messages[-1]["content"]:
-            raise Unanswered("The server is busy")
-        return reply(model, request)
-
-    agents.reply = failing
+    whole = tuned(tmp_path / "whole", 60, **SMALL)
+    late, *_ = agents.requests[len(agents.requests) * 2 // 3]
+    agents.failing = lambda prompt: f"What is {late}+1" in prompt and Unanswered("The server is busy")
+    agents.requests = []
     with pytest.raises(MootError, match=r"1 debate left\. The server is busy"):
         tuned(tmp_path / "stopped", 60, **SMALL)
-    asked = {number for number, *_ in agents.requests[-len(agents.requests) // 4 :]}
-    agents.reply, agents.requests = reply, []
+    asked = {number for number, *_ in agents.requests}
+    agents.failing, agents.requests = lambda _: None, []
     resumed = tuned(tmp_path / "stopped", 60, **SMALL)
     assert asked.isdisjoint(number for number, *_ in agents.requests)
     assert [resumed[key] for key in ("best", "held_out", "training")] == [
@@ -115,14 +111,7 @@ def test_it_resumes_to_the_same_result(tmp_path, monkeypatch):
 
 def test_a_team_that_cannot_hold_a_debate_has_it_wrong(tmp_path, monkeypatch):
     agents = Population(lambda *_: 0, lambda *_: 1).install(monkeypatch)
-    reply = agents.reply
-
-    def refusing(model, request):
-        if "wrote:" in (prompt := request.messages[-1]["content"]) and "0+1" not in prompt:
-            raise RequestError("Too long")
-        return reply(model, request)
-
-    agents.reply = refusing
+    agents.failing = lambda prompt: "wrote:" in prompt and "0+1" not in prompt and RequestError("Too long")
     own = tuned(tmp_path, 60, **SMALL)["held_out"]["rows"][0]
     assert own["failed"] and own["accuracy"] == pytest.approx(1 - own["failed"] / own["n"])
 
@@ -191,3 +180,26 @@ def test_open_answers_are_judged_and_problems_with_no_gold_are_refused(tmp_path,
         assert moot("tune", server, tmp_path / "run", "--problems", problems, **small) == 0
     found = json.loads((tmp_path / "run/tune/summary.json").read_text())
     assert found["agents"][found["best"].removeprefix("single ")]["persona"] == "concise"
+
+
+def test_a_judge_that_scores_nothing_stops_the_search_after_its_pilot(tmp_path, monkeypatch, capsys):
+    without_ray(monkeypatch)
+    problems = write_rows(tmp_path / "poems.jsonl", [{"question": f"Write poem {n}."} for n in range(20)])
+    with Server(lambda _: "A poem.") as server:
+        assert moot("tune", server, tmp_path / "run", "--problems", problems, tune__protocols=[]) == 2
+    assert "The judges gave no usable score" in capsys.readouterr().err
+    assert [stage.name for stage in (tmp_path / "run/tune").iterdir()] == ["pilot"]
+
+
+def test_the_choice_is_written_even_if_a_held_out_problem_is_not_done(tmp_path, monkeypatch):
+    agents = one_expert().install(monkeypatch)
+    lost, *others = load_problems({"source": sums(range(30)), "holdout": 0.3}, "test")
+    agents.failing = lambda prompt: lost.question in prompt and Unanswered("The server is busy")
+    with pytest.raises(PartlyDone, match="has 1 problem left") as partly:
+        tuned(tmp_path, 30, tune__sizes=[2], tune__protocols=[])
+    assert partly.value.results["tune"]["held_out"]["rows"][0]["n"] == len(others)
+    agents.failing = lambda _: None
+    assert (
+        tuned(tmp_path, 30, tune__sizes=[2], tune__protocols=[])["held_out"]["rows"][0]["n"]
+        == len(others) + 1
+    )

@@ -26,6 +26,7 @@ class Population:
         self.first, self.mistakes = first, mistakes
         self.revised = revised or (lambda *asked: first(*asked[:3]))
         self.requests, self.tokens = [], Counter()
+        self.failing = lambda prompt: None  # Gives the error that a prompt meets, if any.
 
     def install(self, monkeypatch):
         without_ray(monkeypatch)
@@ -36,6 +37,8 @@ class Population:
 
     def reply(self, model, request):
         prompt = "\n".join(message["content"] for message in request.messages)
+        if error := self.failing(prompt):
+            raise error
         number = int(re.search(r"What is (\d+)\+1", prompt)[1])
         persona = max(
             (name for name, style in STYLES.items() if style in prompt), key=lambda n: len(STYLES[n])

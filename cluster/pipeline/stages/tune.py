@@ -1,24 +1,24 @@
 """The tuning stage: rounds of trials on training problems, and then the finalists on held-out ones."""
 
-import shlex
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from functools import cached_property
 from io import BytesIO
 from itertools import islice
 
-from rich.console import Group, RenderableType
-from rich.text import Text
+from rich.console import RenderableType
 
 from ....agents.debate.trace import Trace, Turn
-from ....agents.errors import InputError
+from ....agents.errors import InputError, MootError
 from ....agents.problem import Problem
 from ....agents.sections import Section
 from ....agents.tasks.loading import Split
 from ....agents.tasks.sources import MOST_GENERATED
+from ....agents.tasks.summary import describe_problems
 from ....agents.tasks.twins import ProblemSet
 from ....agents.wording import counted
 from ....runtime.budget.spending import budget_of, read_spent
+from ....runtime.progress import console
 from ....runtime.scheduler.job import GenerationJob, debates_section
 from ....runtime.scheduler.steps import ComputeStep, GenerationStep, Step
 from ....runtime.store.fingerprint import Fingerprint
@@ -54,37 +54,24 @@ class TuneStage(Stage):
         seats = own_seats(recipe.agents, self.context.team, training.problems[0])
         self._grid = TeamGrid(recipe.tune, recipe.debate, seats)
         self._teams = {name: self._team(candidate) for name, candidate in self._grid.candidates.items()}
-        budget = budget_of(recipe.debate)
-        self._search = search = Search(self._grid, recipe.tune, budget, len(training.problems))
-        self._held_out = Evidence()
-        while True:
-            name = f"round_{len(search.rounds)}" if search.rounds else _PILOT
-            if planned := self._begun(name) or self._next_round():
-                task, evidence = training, search.evidence
-                problems = training.problems[search.problems_used :][: planned.problems]
-            else:
-                name, task, evidence = _HELD_OUT, held_out, self._held_out
-                planned = self._begun(name) or search.held_out_round(read_spent(self.run), len(task.problems))
-                problems = held_out.problems[: planned.problems]
-            trial = Trial.of({team: self._teams[team] for team in planned.teams}, task.metric)
-            job = self._job(name, trial, planned, problems)
-            yield GenerationStep(job.label, [job], "lasting failures")
-            if self.context.planned and job.decision.needs_work:
-                yield self._later_rounds()
-                return
-            failed = {failure["id"] for failure in job.failures}
-            evidence.add(trial, job.traces(), (problem for problem in problems if problem.id in failed))
-            if name == _HELD_OUT:
-                self._best = self._grid.candidates[planned.teams[-1]]
+        self._search = search = Search(
+            self._grid, recipe.tune, budget_of(recipe.debate), len(training.problems)
+        )
+        name = _PILOT
+        while planned := self._begun(name) or self._next_round():
+            problems = training.problems[search.problems_used :][: planned.problems]
+            if not (yield from self._hold(name, planned, problems, search.evidence)):
                 return
             search.rounds.append(planned)
+            name = f"round_{len(search.rounds)}"
+        last = self._begun(_HELD_OUT) or search.held_out_round(read_spent(self.run), len(held_out.problems))
+        self._best, self._held_out = self._grid.candidates[last.teams[-1]], Evidence()
+        yield from self._hold(_HELD_OUT, last, held_out.problems[: last.problems], self._held_out)
 
     def result(self) -> Tuning:
         folder, grid, search, task = self.run / "tune", self._grid, self._search, self._training
         own, spent, finalists = grid.own.name, read_spent(self.run), self._held_out.attempts
-        single = search.evidence.ranked(team for team in finalists if grid.candidates[team].kind == "single")[
-            0
-        ]
+        single, *_ = search.evidence.ranked(t for t in finalists if grid.candidates[t].kind == "single")
         tried = search.rounds[1].teams if len(search.rounds) > 1 else grid.candidates
         found = Tuning(
             best=self._best.name,
@@ -105,13 +92,42 @@ class TuneStage(Stage):
         folder.write("accuracy.svg", chart.getvalue())
         passages = [outcome_passage(found), search_passage(found)]
         folder.write("report.html", page_of(f"The best team for {task.name}", passages).encode())
+        console.print(f"The best recipe is {found['recipe']}\nThe report is {found['report']}\n")
         return found
 
     @staticmethod
     def display(result: Tuning) -> list[RenderableType]:
-        command = shlex.join(["moot", "run", result["recipe"], "--out", "DIR"])
-        ending = f"\nThe report is {result['report']}\nUse the team with: {command}"
-        return [Group(for_terminal([outcome_passage(result)]), Text(ending, overflow="fold"))]
+        return [for_terminal([outcome_passage(result)])]
+
+    def _hold(
+        self, name: str, planned: Round, problems: Sequence[Problem], evidence: Evidence
+    ) -> Generator[Step, None, bool]:
+        """One round. It returns whether its results are now in `evidence`, and are not merely planned."""
+        trial = Trial.of({team: self._teams[team] for team in planned.teams}, self._training.metric)
+        job = self._job(name, trial, planned, problems)
+        yield GenerationStep(job.label, [job], "anything" if name == _HELD_OUT else "lasting failures")
+        if self.context.planned and job.decision.needs_work:
+            console.print(f"To tune on {describe_problems(self.recipe.task, self._training.problems)}")
+            # This step is never done. It has the plan ask for the steps again when their turn comes.
+            about = "what follows the next round is planned from its results, within the budget"
+            yield ComputeStep(self.run, "tune/later", Fingerprint(Section({})), lambda _: {}, about)
+            return False
+        failed = {failure["id"] for failure in job.failures if failure["lasting"]}
+        evidence.add(trial, job.traces(), (problem for problem in problems if problem.id in failed))
+        if name == _HELD_OUT and (left := len(problems) - evidence.problems):
+            # The search is over, so it is worth reporting on the problems that are done.
+            reason = job.failures[0]["error"] if job.failures else "Run again to resume"
+            shortfall = f"The held-out comparison has {counted(left, 'problem')} left. {reason}."
+            if not evidence.problems:
+                raise MootError(shortfall)
+            self.context.failures.append(shortfall)
+        if evidence.lacks_scores:
+            if not self.context.planned:
+                job.stage.mark_dead_end()
+            raise InputError(
+                "The judges gave no usable score to choose a team by: name a stronger model in [judges]."
+            )
+        return True
 
     def _task(self, split: Split, limit: int, unlike: Sequence[Problem]) -> EvalTask:
         """A random sample of one side of the task, so that every round has problems of every sort."""
@@ -145,21 +161,15 @@ class TuneStage(Stage):
         return Round(stage.record["round"]["teams"], stage.record["round"]["problems"])
 
     def _job(self, name: str, trial: Trial, planned: Round, problems: Sequence[Problem]) -> GenerationJob:
-        settings = Section({"tune": self.recipe.tune.section()})
-        of_round = {"round": vars(planned)}
-        section = debates_section(trial, self.recipe.task)
+        own = debates_section(trial, self.recipe.task).plus({"round": vars(planned)}, unused=["round"])
+        # [tune] comes first, so that a refusal names it before all that follows from it.
         fingerprint = Fingerprint(
-            Section(settings | section | of_round, {*section.unused, *of_round}, section.optional)
+            Section({"tune": self.recipe.tune.section()}).plus(own, own.unused, own.optional)
         )
         if earlier := self._earlier_requests:
             problems = [opened(Trace(p, tuple(earlier.get(p.id, ())), None, None)) for p in problems]
         label = f"tune, {name.replace('_', ' ')}, {counted(len(trial.teams), 'team')}"
         return GenerationJob(label, trial, lambda: problems, self.run, f"tune/{name}", fingerprint)
-
-    def _later_rounds(self) -> Step:
-        """It is only planned: after the round before it, the stage is asked for its steps again."""
-        about = "the later rounds depend on this one's results, and keep within the budget"
-        return ComputeStep(self.run, "tune/later", Fingerprint(Section({})), lambda _: {}, about)
 
     @cached_property
     def _earlier_requests(self) -> dict[str, list[Turn]]:
