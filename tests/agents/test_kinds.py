@@ -41,6 +41,18 @@ def with_golds(*golds, **task):
         ("Which is a gas?\nA. iron\nB. neon", "choice"),
         ("Is neon a gas? Answer yes or no.", "text"),
         ("Solve x^2=2, and put the answer in \\boxed{}.", "math"),
+        ("How many users does the Team plan allow, and at what price?", "open"),
+        ("How many seats are there plus what does each cost", "open"),
+        ("How many seats are included? Please give details.", "open"),
+        ("How long does shipping take to 90210?", "open"),
+        ("How much does the Pro plan cost for 5 users?", "open"),
+        ("Calculate the impact of inflation on housing in 2024.", "open"),
+        ("Evaluate this essay for 5th grade: The cat sat.", "open"),
+        ("What is the main difference between Python 2 and 3?", "open"),
+        ("What's the best product for a 3 year old?", "open"),
+        ("Implement a function to find the sum of 2 lists.", "open"),
+        ("Calculate the square root of 144.", "number"),
+        ("How long is a drive of 120 km at 60 km an hour? Round to the nearest hour.", "number"),
     ],
 )
 def test_with_no_gold_a_question_is_open_unless_its_answer_is_evidently_short(question, kind):
@@ -53,8 +65,8 @@ def test_the_rest_of_a_file_settles_a_question_with_no_gold():
 
     assert set(kinds("How many users does the Pro plan allow?", *["Where is my invoice?"] * 4)) == {"open"}
     assert kinds(*[SUM] * 4, "Pens cost 2 and Al buys 3. The bill?", SEATS)[-2:] == ["number", "open"]
-    assert kinds(SUM, checker="json:loads") == ["open"]
-    assert kinds(SUM, checker="json:loads", kind="number") == ["number"]
+    assert kinds(SUM, checker="operator:contains") == ["open"]
+    assert kinds(SUM, checker="operator:contains", kind="number") == ["number"]
     assert [p.kind for p in with_golds(1, 2, None)] == ["number"] * 3
 
 
