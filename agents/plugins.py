@@ -12,6 +12,7 @@ from functools import cache, cached_property, lru_cache
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from inspect import isawaitable, signature
 from pathlib import Path
+from pickle import PicklingError
 from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any, Self
@@ -198,6 +199,11 @@ def _pickled_by_value(function: Callable[..., Any]) -> bytes:
         cloudpickle.register_pickle_by_value(module)
     try:
         return cloudpickle.dumps(function)
+    except (TypeError, PicklingError) as error:
+        raise InputError(
+            f"{name_of(function)} cannot be sent to the workers ({first_line(error)}): make any lock, "
+            "connection or client inside the function."
+        ) from None
     finally:
         for module in neighbours:
             cloudpickle.unregister_pickle_by_value(module)

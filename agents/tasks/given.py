@@ -29,7 +29,7 @@ def as_source(value: Any) -> Any:
     """Wraps rows, so that nothing takes them for a recipe's tables. Any other value stays as it is."""
     if isinstance(value, PathLike):
         return fspath(value)
-    is_rows = isinstance(value, list | tuple | Iterator) or hasattr(value, "itertuples") or is_dataset(value)
+    is_rows = isinstance(value, list | tuple | Iterator) or hasattr(value, "__array__") or is_dataset(value)
     return GivenRows(value) if is_rows else value
 
 

@@ -12,6 +12,7 @@ from ..errors import InputError, suggest
 from ..plugins import load_function
 from ..problem import Problem
 from .columns import Columns, Table
+from .conversations import is_conversation
 from .given import GIVEN, GivenRows, is_dataset
 from .hub import dataset_rows, hub_rows
 from .public import PAPER_BBH
@@ -96,6 +97,8 @@ def _python_rows(items: Any, table: Table) -> Iterator[tuple[str, Any]]:
             item = {str(name): _plain(value) for name, value in item.items()}
         elif isinstance(item, str):
             item = {"question": item}
+        elif is_conversation(item):
+            item = {"messages": item}
         elif not isinstance(item, Problem):
             raise InputError(f"{table.name} must yield dictionaries or Problems, not {item!r:.60}.")
         yield f"item {number}", item

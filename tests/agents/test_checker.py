@@ -1,7 +1,9 @@
 """Users' checkers and judges, and the sandbox that a checker runs code in."""
 
+import pickle
 import re
 import sys
+import threading
 from dataclasses import replace
 from functools import partial
 
@@ -180,3 +182,9 @@ def test_an_answer_that_the_checker_cannot_tell_is_said_to_be_unscored():
     [row] = summarise("t", {"single": traces})
     assert (row["accuracy"], row["unscored"]) == (0.25, 2) and row["interval"][1] > 0.9
     assert "The checker returned None for some answers: 2 for single." in next(warnings([row]))
+
+
+def test_a_checker_that_cannot_travel_says_what_to_do():
+    lock = threading.Lock()
+    with pytest.raises(InputError, match=r"cannot be sent to the workers .* inside the function"):
+        pickle.dumps(checker(lambda problem, reply: lock.locked()))

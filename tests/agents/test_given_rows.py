@@ -95,3 +95,10 @@ def test_every_function_of_a_recipe_may_be_a_callable():
     named += [recipe.judges["mine"].function, *recipe.grpo.extra_rewards]
     assert [load_function(name) for name in named] == [mine] * 6
     assert TaskSettings(source=mine).is_function
+
+
+def test_a_column_of_questions_or_a_list_of_conversations():
+    questions = ["Why is it late?", "Where is it?"]
+    conversations = [[{"role": "user", "content": question}] for question in questions]
+    for rows in (pd.Series(questions), pd.Series(questions).to_numpy(), conversations):
+        assert [problem.question for problem in load_problems(rows)] == questions
