@@ -12,7 +12,17 @@ from ..runtime.config import AgentSettings, DebateSettings, JudgeSettings, Model
 from ..runtime.teams.building import make_team
 from ..runtime.teams.spec import TeamSpec
 from ..studies.config import EvalSettings, FingerprintSettings, ScalingSettings, SweepSettings, TuneSettings
-from ..trainers.config import GrpoSettings, Ladder, SftSettings, TrainSettings, VectorSettings
+from ..trainers.config import (
+    ChatSettings,
+    DpoSettings,
+    GenerationsSettings,
+    GrpoSettings,
+    GuardSettings,
+    Ladder,
+    SftSettings,
+    TrainSettings,
+    VectorSettings,
+)
 from .pipeline.table import STAGES
 
 
@@ -84,6 +94,8 @@ class Recipe(Settings):
     `grpo.reward`."""
     student: str | None = None
     """The model to train. The default is `model.name`."""
+    use_gold: bool = True
+    """Off, the gold answers and the checker of `[task]` are hidden from all but evaluation."""
     twins: Annotated[TwinRule, EarlierDefault("text", last_format=1)] = "normalized"
     """When two problems are one, so that training and evaluation do not share it. `text` ignores only case
     and spacing, and runs of format 1 keep it."""
@@ -103,8 +115,16 @@ class Recipe(Settings):
     """Where training runs."""
     sft: SftSettings = SftSettings()
     """Training on debates."""
+    dpo: DpoSettings = DpoSettings()
+    """Training on the replies that won and lost."""
     grpo: GrpoSettings = GrpoSettings()
     """Training on rewards."""
+    generations: GenerationsSettings = GenerationsSettings()
+    """Students that teach the next."""
+    guard: GuardSettings = GuardSettings()
+    """Comparing each trained model with the one before."""
+    chat: ChatSettings = ChatSettings()
+    """Keeping the student able to chat."""
     vectors: VectorSettings = VectorSettings()
     """Agent vectors."""
     eval: EvalSettings = EvalSettings()

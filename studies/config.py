@@ -15,6 +15,7 @@ Method = Literal[
     "final_only",
     "sft",
     "internalized",
+    "self_trained",
     "single_budget",
     "no_peers",
     "adaptive",

@@ -1,4 +1,4 @@
-"""The recipe's [train], [sft], [grpo] and [vectors] sections."""
+"""The recipe's sections for training, and its [vectors]."""
 
 from typing import Annotated, Literal, Self
 
@@ -119,6 +119,23 @@ class SftSettings(Settings):
         return {"keep", "min_score"} if self.ladder.sums else {"keep", "min_score", "last_sums"}
 
 
+class DpoSettings(Settings):
+    """Preference training on the replies that won and lost a debate."""
+
+    epochs: NonNegativeInt = 1
+    """Passes over the pairs. 0 leaves the SFT model as it is."""
+    batch_size: PositiveInt = 16
+    """Pairs in one step, over all workers."""
+    learning_rate: PositiveFloat = 5e-6
+    """The peak learning rate."""
+    beta: PositiveFloat = 0.5
+    """DPO's β. A higher one holds the model nearer the SFT model."""
+    nll_weight: NonNegativeFloat = 1.0
+    """The weight of the winning reply's mean token loss, without which both replies can become unlikely."""
+    lora: GrpoLora = GrpoLora()
+    """The adapter."""
+
+
 class GrpoSettings(Settings):
     """Reinforcement of right verdicts under a token limit that tightens."""
 
@@ -148,6 +165,13 @@ class GrpoSettings(Settings):
     """Further rewards to add, each with its weight, as `{ "mine:brief" = 0.2 }`."""
     judge_open: Annotated[bool, EarlierDefault(False, last_format=1)] = True
     """Reward open problems that have no checker with the judges' score. Off, they are left out."""
+    without_gold: Annotated[Literal["verdict", "vote", "skip"], EarlierDefault("skip", last_format=1)] = (
+        "verdict"
+    )
+    """What a short answer with no gold must agree with: the debate's `verdict`, or the `vote` of its group of
+    rollouts, which also stands in where there is no verdict. `skip` leaves such problems out."""
+    screen: NonNegativeInt = 0
+    """First sample this many problems, and train only on those whose rollouts differ. 0 screens none."""
     learning_rate: PositiveFloat = 5e-6
     """The learning rate."""
     kl_weight: NonNegativeFloat = 0.02
@@ -162,6 +186,28 @@ class GrpoSettings(Settings):
                 f"last_limit ({self.last_limit}) is above first_limit ({self.first_limit}): lower it"
             )
         return self
+
+
+class GenerationsSettings(Settings):
+    count: int = Field(default=2, ge=1, le=20)
+    """How many students are trained in turn, the first included."""
+    tasks: tuple[TaskSettings, ...] = ()
+    """The task of the second generation, of the third, and so on. The last goes on for the rest. The default
+    is further problems of `[task]`."""
+
+
+class GuardSettings(Settings):
+    limit: NonNegativeInt = 0
+    """How many problems are kept back to compare each trained model with the one before. 0 compares none."""
+    task: TaskSettings | None = None
+    """Where they come from, such as a small file with gold answers. The default is the training problems."""
+
+
+class ChatSettings(Settings):
+    share: float = Field(default=0, ge=0, le=1)
+    """How many of the base model's replies to general prompts SFT mixes in, for each example of a debate."""
+    max_tokens: PositiveInt = 256
+    """The longest reply to a general prompt, or to a check of the `forgetting` stage."""
 
 
 class ContrastSettings(Settings):

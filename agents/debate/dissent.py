@@ -7,10 +7,14 @@ from .trace import Trace, Turn
 
 
 def losing_reply(trace: Trace) -> str | None:
-    """A finished reply that did not reach the verdict. One with another answer goes before one with none."""
+    return loser.text if (loser := losing_turn(trace)) else None
+
+
+def losing_turn(trace: Trace) -> Turn | None:
+    """A finished turn that did not reach the verdict. One with another answer goes before one with none."""
     turns = [turn for turns in trace.rounds for turn in turns]
     losers = [t for t in turns if t.finish_reason == "stop" and t.text.strip() and not _agrees(t, trace)]
-    return min(losers, key=lambda turn: turn.answer is None).text if losers else None
+    return min(losers, key=lambda turn: turn.answer is None, default=None)
 
 
 def agreement(trace: Trace, turns: Sequence[Turn]) -> float:

@@ -26,6 +26,8 @@ def status(
         results.print(printable(f"{row['stage']:{width}}  {row['state']:10}  {progress_of(row)}").rstrip())
         for error in row.get("errors", ()):
             results.print(printable(f"  {error}"), style="red")
+    if found["model"]:
+        results.print(printable(f"\nThe model to serve is that of {found['model']}."))
     if found["writer"]:
         results.print(printable(f"\nRunning, as {found['writer']}."))
     elif any(row["state"] == "unfinished" for row in rows):

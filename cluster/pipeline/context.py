@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -20,9 +20,10 @@ from ...runtime.store.fingerprint import Fingerprint, Input, Pending, weights_di
 from ...runtime.store.run import Run
 from ...runtime.store.stage import StageFolder
 from ...runtime.teams.spec import TeamSpec
+from ...trainers.lineage import Lineage, guard_path
 from ..config import Recipe
 from .current_rows import CurrentRows
-from .splits import DataSplits
+from .splits import DataSplits, without_gold
 from .table import STAGES
 
 
@@ -113,21 +114,45 @@ class RunContext:
         stage = self.finished(trained_by)
         return SourceModel(f"{stage}/model", trained_by, self.awaited(trained_by) or stage.result)
 
+    def lineage(self, control: bool = False, before: str | None = None) -> Lineage:
+        recipe = self.recipe
+        guarded = bool(recipe.guard.limit)
+        return Lineage(self.find, recipe.generations.count, guarded, self.awaited, control, before)
+
+    def standing_model(self, lineage: Lineage) -> SourceModel:
+        """The last that was kept. It is not known while the guard has yet to decide."""
+        for path in filter(self.find, lineage.paths):
+            self.finished(path)
+        model = self.model(lineage.final or lineage.paths[0])
+        undecided = (self.awaited(guard_path(path, "comparison")) for path in list(lineage.tried)[1:])
+        return replace(model, made_by=next(filter(None, undecided), model.made_by))
+
+    def trained_stages(self, *others: str) -> list[StageFolder]:
+        """All that have learned from problems, whether or not their models were kept."""
+        paths = ("final_only", *self.lineage().paths, *self.lineage(control=True).paths, *others)
+        return list(filter(None, map(self.find, paths)))
+
     @property
     def awaited_debates(self) -> Pending | None:
         return self.debate_job.awaited if self.debate_job else None
 
     def debates(self) -> Iterator[Trace]:
         """The run's debates, each once, of the problems as they now stand."""
-        traces = self.debate_job.traces if self.debate_job else self._stored_debates.traces
         if not (self.planned and "sft" in self.stages):
-            return traces()
+            return self._read_debates()
         # SFT needs them all in memory anyway, so the stages of a plan can share one reading.
-        self._debates_read = self._debates_read or list(traces())
+        self._debates_read = self._debates_read or list(self._read_debates())
         return iter(self._debates_read)
 
     def end_planning(self) -> None:
         self.planned, self._debates_read = {}, []
+
+    def _read_debates(self) -> Iterator[Trace]:
+        traces = (self.debate_job or self._stored_debates).traces()
+        if self.recipe.use_gold:
+            return traces
+        # Stored debates may have been graded by an earlier run, or by the problem file as it now stands.
+        return (replace(trace, problem=without_gold(trace.problem), correct=None) for trace in traces)
 
     @cached_property
     def _stored_debates(self) -> CurrentRows:

@@ -7,6 +7,7 @@ from itertools import chain
 
 from ...agents.config import TaskSettings
 from ...agents.debate.trace import Trace
+from ...agents.errors import InputError
 from ...agents.problem import Problem
 from ...agents.tasks.loading import Split, load_problems
 from ...agents.tasks.twins import ProblemSet
@@ -18,6 +19,8 @@ from ..config import Recipe
 
 Problems = Callable[[], Iterable[Problem]]
 _TRAINED_ON = "trained_on.json"
+_FEWEST_GOLD = 10
+"""With fewer gold answers than this, the guard goes by the team's verdicts."""
 
 
 @dataclass(frozen=True)
@@ -32,12 +35,51 @@ class DataSplits:
         return load_problems(task, split, self.recipe.seed, self.recipe.twins)
 
     def for_training(self, task: TaskSettings) -> Problems:
-        return partial(self.load, task, "train" if self.trains else "all")
+        return partial(self._to_learn_from, task, "train" if self.trains else "all")
 
     def for_debates(self) -> Problems:
+        problems = self._for_debates()
+        if not self.guard_task:
+            return problems
+        kept_back = ProblemSet.of(self.guard_task.problems, self.recipe.twins)
+        return lambda: (problem for problem in problems() if problem not in kept_back)
+
+    @cached_property
+    def guard_task(self) -> EvalTask | None:
+        """What the guard compares models on. None of it is learned from, or asked by an evaluation."""
+        recipe, guard = self.recipe, self.recipe.guard
+        if not guard.limit:
+            return None
+        if guard.task:
+            task = guard.task.as_of(self.run.first_format)
+            task = task.varied(limit=task.limit or (None if task.is_table else guard.limit))
+            source, limit = partial(self.load, task, "train" if task.has_test_split else "all"), guard.limit
+        else:
+            task, source = recipe.task, partial(self._to_learn_from, recipe.task, "train")
+            limit = min(guard.limit, sum(1 for _ in source()) // 4)
+        evaluated = (self if self.trains else replace(self, trains=True)).evaluated
+
+        def candidates() -> Iterator[Problem]:
+            return (problem for problem in source() if problem not in evaluated)
+
+        if not (limit and next(candidates(), None)):
+            raise InputError(
+                "The guard has no problem to keep back: give at least four for training, or a guard.task "
+                "that is not also evaluated on."
+            )
+        chosen = choose_unseen(task, candidates(), limit, set(), recipe.seed)
+        if chosen.no_gold and chosen.available < min(limit, _FEWEST_GOLD):
+            return choose_unseen(task, map(without_gold, candidates()), limit, set(), recipe.seed)
+        return chosen
+
+    def _to_learn_from(self, task: TaskSettings, split: Split) -> Iterator[Problem]:
+        problems = self.load(task, split)
+        return problems if self.recipe.use_gold else map(without_gold, problems)
+
+    def _for_debates(self) -> Problems:
         """Debates that began before any training was planned took no split, and go on without one."""
         task, stage = self.recipe.task, self.run.find("debate")
-        training, everything = self.for_training(task), partial(self.load, task, "all")
+        training, everything = self.for_training(task), partial(self._to_learn_from, task, "all")
         if not (stage and self.trains) or all(part.has_test_split for part in task.parts):
             return training
         debated = {hash(Trace.problem_of(record).wording) for record in Shards(stage).light_records()}
@@ -54,7 +96,10 @@ class DataSplits:
         """What a stage may not learn from. Evaluation skips what it has learned from already."""
         stage = self.run.stage(path)
         learned = _trained_on([stage]) if stage.holds_paid_work else set()
-        return replace(self._held_out, keys=self._held_out.keys - learned)
+        return replace(self.held_out, keys=self.held_out.keys - learned)
+
+    def has_learned(self, stage: StageFolder, problems: Iterable[Problem]) -> bool:
+        return not _trained_on([stage]).isdisjoint(ProblemSet.of(problems, self.recipe.twins).keys)
 
     def note_trained_on(self, stage: StageFolder, problems: Iterable[Problem]) -> None:
         stage.write_json(_TRAINED_ON, sorted(ProblemSet.of(problems, self.recipe.twins).keys))
@@ -81,7 +126,12 @@ class DataSplits:
         return self.recipe.eval.shuffle and not (generated or limited)
 
     @cached_property
-    def _held_out(self) -> ProblemSet:
+    def held_out(self) -> ProblemSet:
+        kept_back = ProblemSet.of(self.guard_task.problems if self.guard_task else (), self.recipe.twins)
+        return replace(kept_back, keys=self.evaluated.keys | kept_back.keys)
+
+    @cached_property
+    def evaluated(self) -> ProblemSet:
         """Every problem that an evaluation could ask, even with a higher limit."""
         recipe, problems = self.recipe, []
         limits = [
@@ -103,6 +153,10 @@ class DataSplits:
         for task in (only.as_of(self.run.first_format),) if only else self.recipe.eval.tasks:
             pools.append((task, _whole(task)))
         return pools
+
+
+def without_gold(problem: Problem) -> Problem:
+    return replace(problem, gold=None, checker=None)
 
 
 def _trained_on(stages: Iterable[StageFolder]) -> set[int]:

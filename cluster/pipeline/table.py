@@ -20,8 +20,15 @@ class StageEntry:
 STAGES = {
     "debate": StageEntry("Debate problems and save the traces.", "debate:DebateStage", by_default=True),
     "sft": StageEntry("Train a model on a run's debates.", "sft:SftStage", by_default=True, trains=True),
+    "dpo": StageEntry("Teach the SFT model to prefer the replies that won.", "dpo:DpoStage", trains=True),
     "grpo": StageEntry(
         "Reinforce short, right answers in the SFT model.", "grpo:GrpoStage", by_default=True, trains=True
+    ),
+    "generations": StageEntry(
+        "Let the student debate new problems and teach the next.", "generations:GenerationsStage", trains=True
+    ),
+    "forgetting": StageEntry(
+        "Compare the trained model's chat skills with the base model's.", "forgetting:ForgettingStage"
     ),
     "vectors": StageEntry(
         "Extract a steering vector for each agent.", "vectors:VectorsStage", by_default=True

@@ -6,6 +6,7 @@ from ...agents.errors import InputError
 from ...runtime.engines.model_files import HubUnreachable
 from ...runtime.ray_session import ray_session
 from ...trainers.distributed.launch import share_of_cluster
+from ...trainers.lineage import TRAININGS, kind_of
 from ...trainers.sft.train import SftVariant
 from .context import RunContext
 
@@ -42,7 +43,7 @@ def check_student(context: RunContext) -> None:
 def check_workers(context: RunContext) -> None:
     """It needs the cluster, so a dry run leaves it out."""
     workers = context.recipe.train.workers
-    if workers > 1 and _planned(context) & {*get_args(SftVariant), "grpo"}:
+    if workers > 1 and set(map(kind_of, _planned(context))) & {*get_args(SftVariant), *TRAININGS}:
         with ray_session():
             share_of_cluster(workers)
 

@@ -12,6 +12,7 @@ from ...runtime.store.folder import Folder
 from ...runtime.store.run import Run
 from ...runtime.store.stage import StageFolder
 from ...runtime.teams.spec import TeamSpec
+from ...trainers.lineage import Lineage
 from ..config import Recipe, ServeSettings
 from ..recipe.loading import SHIPPED, RecipeSource, load_recipe, parse_override, parse_recipe
 from ..recipe.stored import StoredRecipe
@@ -56,7 +57,7 @@ def _of_run(run: Run, overrides: Sequence[str], trust: bool) -> Served:
     if vectors and not run.find("sft"):
         name = stored.get("student") or recipe.model.name
     else:
-        name = f"{_if_finished(run, 'grpo') or run.finished('sft')}/model"
+        name = f"{run.finished(Lineage.of(run).final or 'sft')}/model"
     settings = recipe.serve.varied(state=recipe.serve.state or f"{run}/serve")
     team = _team_if_usable(stored, overrides) if settings.debate and stored else None
     return Served(recipe.model.embedded(name), vectors, settings, team)

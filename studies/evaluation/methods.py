@@ -8,8 +8,8 @@ from ...runtime.config import ModelSettings, Sampling
 from ...runtime.teams.speakers import AgentSpec
 from ...runtime.teams.spec import TeamSpec
 
-TRAINED = {"final_only": "final_only", "sft": "sft", "internalized": "grpo"}
-"""The stage whose model each trained method uses."""
+TRAINED = {"final_only": "final_only", "sft": "sft", "internalized": "grpo", "self_trained": "self_trained"}
+"""The stage that each trained method is known by. The last two use the model that a `Lineage` ends with."""
 
 
 def _budget(team: TeamSpec) -> int:
@@ -43,10 +43,22 @@ def untrained_team(method: str, team: TeamSpec) -> TeamSpec:
     return team
 
 
+def own_votes(team: TeamSpec, voters: int) -> TeamSpec:
+    """The first agent, sampled several times, with a vote."""
+    first, names = team.agents[0], [f"agent_{number + 1}" for number in range(voters)]
+    documents = dict.fromkeys(names, team.documents[first.name]) if first.name in team.documents else {}
+    return team.one_round(*(replace(first, name=name) for name in names), documents=documents)
+
+
+def room_for_a_debate(sampling: Sampling, team: TeamSpec, **others: Any) -> Sampling:
+    """With a limit that lets one reply hold a whole debate and its tags."""
+    whole = _budget(team) + 8 * team.rules.rounds * len(team.agents) + 32
+    return _with_limit(sampling, whole, team, **others)
+
+
 def trained_seat(team: TeamSpec, model: ModelSettings, usual: Sampling, own: Sampling | None) -> AgentSpec:
     """One model that gets the bare question and may write as much as a whole debate, with its tags."""
-    whole = _budget(team) + 8 * team.rules.rounds * len(team.agents) + 32
-    return AgentSpec("agent_1", model, _with_limit(usual, whole, team, stop=()).updated(own), INTERNALIZED)
+    return AgentSpec("agent_1", model, room_for_a_debate(usual, team, stop=()).updated(own), INTERNALIZED)
 
 
 def in_debate(method: str, team: TeamSpec) -> bool:

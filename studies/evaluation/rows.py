@@ -5,6 +5,8 @@ from typing import NotRequired, TypedDict
 from .marks import Metric
 
 BASELINES = ("single", "debate")
+CONTROL = "self_trained"
+"""A further baseline, in the few evaluations that have it."""
 
 
 class PairedGain(TypedDict):

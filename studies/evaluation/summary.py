@@ -9,7 +9,7 @@ from ...agents.grading import is_correct
 from .classification import confusion_of, macro_f1
 from .intervals import by_problem, stderr, student, wilson
 from .marks import ROUGES, Attempt, Metric, is_prose
-from .rows import BASELINES, PairedGain, SummaryRow
+from .rows import BASELINES, CONTROL, PairedGain, SummaryRow
 
 Attempts = Mapping[str, Sequence[Attempt]]
 """By method."""
@@ -45,7 +45,7 @@ def against_the_verdict(attempts: Attempts) -> Attempts:
 
 
 def summary_rows(
-    task: str, attempts: Attempts, metric: Metric, baselines: Sequence[str] = BASELINES
+    task: str, attempts: Attempts, metric: Metric, baselines: Sequence[str] = (*BASELINES, CONTROL)
 ) -> list[SummaryRow]:
     # That the debate gives its own verdict says nothing, so it then has no score.
     scored = {

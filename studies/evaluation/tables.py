@@ -11,7 +11,7 @@ from rich.text import Text
 
 from ..display import escaped
 from .notes import coverage, warnings
-from .rows import BASELINES, Confusion, SummaryRow, WinRate, score_of
+from .rows import BASELINES, CONTROL, Confusion, SummaryRow, WinRate, score_of
 
 _SCORES = {
     "accuracy": "accuracy %",
@@ -46,6 +46,8 @@ def figure_grids(rows: Sequence[SummaryRow]) -> Iterator[Grid]:
         single = next(row for row in rows if row["method"] == "single")
         yield Grid.of([_win_cells(row, rate, single) for row, rate in won])
     yield Grid.of(list(map(figure_cells, rows)))
+    if gains := [[row["method"], _gain(row, CONTROL)] for row in rows if CONTROL in row["versus"]]:
+        yield Grid(["method", f"vs {CONTROL}"], gains)
     if f1 := [[row["method"], f"{row['macro_f1']:.3f}"] for row in rows if "macro_f1" in row]:
         yield Grid(["method", "macro F1"], f1)
 

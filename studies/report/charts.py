@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from ...trainers.lineage import kind_of
 from ..display import escaped
 from ..evaluation.rows import SummaryRow, score_of
 from ..plots import token_axis, write
@@ -18,6 +19,7 @@ from .answer import tokens
 
 _CURVES = {
     "sft": [("loss", "validation_loss")],
+    "dpo": [("loss",), ("chosen_reward", "rejected_reward")],
     "grpo": [("reward", "right"), ("length", "limit"), ("flat_groups", "cut_short"), ("kl",)],
 }
 
@@ -64,7 +66,7 @@ def add_legend(figure: Figure, points: Sequence[Any], names: Sequence[str]) -> N
 
 def curve_figures(stage: str, rows: Sequence[Mapping[str, Any]]) -> list[Figure]:
     figures = []
-    for names in _CURVES.get(stage, _CURVES["sft"]):
+    for names in _CURVES.get(kind_of(stage), _CURVES["sft"]):
         known = {name: [(r["step"], r[name]) for r in rows if r.get(name) is not None] for name in names}
         if lines := {name: points for name, points in known.items() if points}:
             figures.append(figure := Figure(figsize=(4, 2.4), layout="constrained"))

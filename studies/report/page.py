@@ -16,7 +16,7 @@ from ...runtime.budget.spending import budget_of, read_spent, share_of
 from ...runtime.config import Scheduling
 from ...runtime.store.run import Run
 from ...trainers.distributed.curves import read_curves
-from ..evaluation.methods import TRAINED
+from ...trainers.lineage import Lineage
 from ..evaluation.notes import coverage, warnings
 from ..evaluation.rows import SummaryRow
 from ..evaluation.tables import by_task, confusion_grids, figure_grids
@@ -42,7 +42,8 @@ def write_report(folder: str | Path) -> str:
     stages = stage_rows(run)
     sources = _debates_by_stage(run, stages)
     sample = next((debates.sample for debates in sources.values()), [])
-    trained = {name: read_curves(found) for name in TRAINED.values() if (found := run.find(name))}
+    trainings = ("final_only", *Lineage.of(run).paths)
+    trained = {name: read_curves(found) for name in trainings if (found := run.find(name))}
     summary: list[SummaryRow] = run.read_json("eval/summary.json") if run.exists("eval/summary.json") else []
     recipe = run.read_json("recipe.json") if run.exists("recipe.json") else {}
     page = TEMPLATES.get_template("report.html").render(

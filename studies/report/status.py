@@ -8,6 +8,8 @@ from ...runtime.store.lease import holder
 from ...runtime.store.run import Run
 from ...runtime.store.shards import Shards
 from ...runtime.store.stage import StageFolder
+from ...trainers.lineage import Lineage
+from ..evaluation.guard import describe_guard
 from .failures import causes_of
 
 
@@ -23,23 +25,31 @@ class StageStatus(TypedDict, total=False):
     checkpoint: int
     failed: int
     errors: list[str]
+    guard: str
+    """What the guard decided, in a sentence."""
 
 
 class RunStatus(TypedDict):
     writer: str | None
     """The process that holds the run, if any."""
     stages: list[StageStatus]
+    model: str | None
+    """The stage whose model the run ends with, so far."""
 
 
 def run_status(folder: str | Path) -> RunStatus:
     run = Run(folder)
-    return RunStatus(writer=holder(run) if run.about else None, stages=stage_rows(run))
+    return RunStatus(
+        writer=holder(run) if run.about else None, stages=stage_rows(run), model=Lineage.of(run).final
+    )
 
 
 def stage_rows(run: Run) -> list[StageStatus]:
     """The recipe's stages in its order, and then any others that the run has begun or inherited."""
     planned = run.read_json("recipe.json")["stages"] if run.exists("recipe.json") else ()
     paths: dict[str, list[str]] = {name: [] for name in planned}
+    if Lineage.of(run).generations == 1:
+        paths.pop("generations", None)
     for path in (*run.inherited_paths(), *run.own_stages()):
         paths.setdefault(path.partition("/")[0], []).append(path)
     rows = []
@@ -58,6 +68,8 @@ def _row(name: str, stage: StageFolder | None, run: Run) -> StageStatus:
         stage=name, state="unfinished" if result is None else "done", borrowed=stage != run.stage(name)
     )
     row.update(result or {})
+    if result and "kept" in result:
+        row["guard"] = describe_guard(result)
     if result is None and stage.exists("planned.json"):
         row.update(debates=Shards(stage).count(), planned=stage.read_json("planned.json")["debates"])
     if result is None and stage.exists("checkpoint.json"):
@@ -71,7 +83,7 @@ def _row(name: str, stage: StageFolder | None, run: Run) -> StageStatus:
 
 def progress_of(row: StageStatus) -> str:
     """A row of `stage_rows` in a few words."""
-    words = []
+    words = [row["guard"].removesuffix(".")] if "guard" in row else []
     if "debates" in row:
         so_far = f"{row['debates']:,} of " if "planned" in row else ""
         noun = "comparison" if row["stage"].endswith("_vs_single") else "debate"

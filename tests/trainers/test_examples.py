@@ -58,14 +58,18 @@ def test_a_ladder_needs_a_rung():
 
 def test_grpo_takes_what_it_needs_from_an_endless_source(debate):
     endless = (replace(debate(n).problem, gold=None if n == 1 else "1") for n in count())
-    chosen, left_out = choose_problems(endless, THREE_PROBLEMS, held_out=ProblemSet.of([debate(0).problem]))
+    chosen, left_out = choose_problems(
+        endless, THREE_PROBLEMS.varied(without_gold="skip"), held_out=ProblemSet.of([debate(0).problem])
+    )
     assert [problem.id for problem in chosen] == ["2", "3", "4"]
     assert left_out == {"held_out": 1, "no_gold_answer": 1}
 
 
 def test_an_endless_source_with_no_answers_is_bad_input():
     with pytest.raises(InputError, match="no gold answer"):
-        choose_problems(repeat(Problem("0", "Why?")), THREE_PROBLEMS, ProblemSet())
+        choose_problems(
+            repeat(Problem("0", "Why?")), THREE_PROBLEMS.varied(without_gold="skip"), ProblemSet()
+        )
 
 
 def test_every_item_is_seen_before_any_is_repeated():

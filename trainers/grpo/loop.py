@@ -20,7 +20,8 @@ from ..distributed.schedule import training_order
 from ..distributed.worker import TrainingLoop, Worker
 from ..model.student import Student, end_ids
 from ..model.template import prompt
-from .rewards import Rewards, Scored, as_verdict
+from .agreement import with_votes
+from .rewards import Rewards, Scored, as_verdict, final_answer
 from .rollouts import roll_out
 from .schedules import format_weight, token_limit, within_context
 
@@ -57,16 +58,20 @@ def fit(worker: Worker, settings: GrpoSettings, problems: list[Problem], rewards
     vllm = worker.job.train.rollouts == "vllm"
     scored: list[Scored] = []
 
-    async def reward(
-        completion_ids: list[list[int]], problem: list[int], trainer_state: Any, **_: Any
-    ) -> Any:
+    # One loop for every step, since a judge's client belongs to the loop that first used it.
+    scoring = asyncio.Runner()
+
+    def reward(completion_ids: list[list[int]], problem: list[int], trainer_state: Any, **_: Any) -> Any:
         # TRL's own `completions` have lost their special tokens, and so every tag.
         texts = tokenizer.batch_decode(completion_ids, skip_special_tokens=False)
         if settings.start == "base":
             texts = as_verdicts(student, texts)
         weight = format_weight(settings, worker.start + trainer_state.global_step)
-        pairs = zip(problem, texts, strict=True)
-        scored[:] = await asyncio.gather(*(rewards.score(problems[i], text, weight) for i, text in pairs))
+        pairs = list(zip(problem, texts, strict=True))
+        # A group's rollouts may lie on several workers, and all have a vote.
+        answers = _from_every_worker([(index, final_answer(problems[index], text)) for index, text in pairs])
+        voted = with_votes(problems, answers, settings)
+        scored[:] = scoring.run(rewards.score_all([(voted[index], text) for index, text in pairs], weight))
         # One sum, because TRL would count a missing part as zero. A missing whole gets no advantage.
         return [each.total for each in scored]
 
@@ -94,13 +99,12 @@ def fit(worker: Worker, settings: GrpoSettings, problems: list[Problem], rewards
             vllm_max_model_length=max(lengths[index] for index in fitting) + settings.first_limit,
         )
         rows = [{"prompt": prompt(tokenizer, problems[index]), "problem": index} for index in remaining]
-        score: Any = reward  # TRL takes an async function, though its annotation does not.
         os.environ["TRL_EXPERIMENTAL_SILENCE"] = "1"
         # On a GPU, one padded batch is quicker than attending to one sequence at a time.
         padded = worker.use_gpu or not shares_a_row(student.model.eval())
         return SparingTrainer(
             student.model,
-            score,
+            reward,
             config,
             train_dataset=Dataset.from_list(rows),
             processing_class=tokenizer,
@@ -115,9 +119,7 @@ def fit(worker: Worker, settings: GrpoSettings, problems: list[Problem], rewards
             trainer.generation_config.max_new_tokens = token_limit(settings, step)
 
     def measure(logs: dict[str, float], step: int) -> Measurements:
-        shares: list[Any] = [None] * dist.get_world_size()
-        dist.all_gather_object(shares, scored)
-        everyone: list[Scored] = [each for share in shares for each in share]
+        everyone: list[Scored] = _from_every_worker(scored)
         group = sorted(everyone[: settings.rollouts], key=lambda each: each.total or 0)
         return {
             "loss": logs["loss"],
@@ -135,9 +137,16 @@ def fit(worker: Worker, settings: GrpoSettings, problems: list[Problem], rewards
             ],
         }
 
-    worker.train(student, TrainingLoop(settings.steps, make_trainer, before_step, measure))
+    with scoring:
+        worker.train(student, TrainingLoop(settings.steps, make_trainer, before_step, measure))
     worker.save_model(settings.lora)
     return len(problems) - len(fitting)
+
+
+def _from_every_worker(own: list[Any]) -> list[Any]:
+    shares: list[Any] = [None] * dist.get_world_size()
+    dist.all_gather_object(shares, own)
+    return [each for share in shares for each in share]
 
 
 def as_verdicts(student: Student, texts: list[str]) -> list[str]:

@@ -1,12 +1,13 @@
 """GRPO's reward: format_weight * well_formed + right, on a completion cut at the current limit."""
 
+import asyncio
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
-from ...agents.checking import check
+from ...agents.checking import check, winning_voice
 from ...agents.debate.judge import YES, Scorer, scored_by
 from ...agents.debate.transcript import (
     CONSENSUS,
@@ -19,7 +20,7 @@ from ...agents.debate.transcript import (
     verdict_text,
 )
 from ...agents.grading import is_correct, read_answer
-from ...agents.plugins import call, load_function
+from ...agents.plugins import call, check_arguments, load_function
 from ...agents.problem import Problem
 from ..config import GrpoSettings
 
@@ -31,21 +32,21 @@ def well_formed(problem: Problem, text: str) -> float:
     """1 for any rung of the ladder: a tag first, one consensus that states an answer, then the end."""
     found = TAG.findall(text)
     in_order = TAG.match(text) and found[-2:] == [CONSENSUS, END] and found.count(CONSENSUS) == 1
-    return float(bool(in_order) and _final_answer(problem, text) is not None)
+    return float(bool(in_order) and final_answer(problem, text) is not None)
 
 
 def right_verdict(problem: Problem, text: str) -> float:
     """1 if the completion finished and its verdict is right. A right number in passing earns nothing."""
-    return float(bool(is_correct(_final_answer(problem, text), problem)))
+    return float(bool(is_correct(final_answer(problem, text), problem)))
 
 
 async def by_kind(judge: Scorer | None, otherwise: Scorer, problem: Problem, text: str) -> float | None:
     """A checker decides where the task has one. Otherwise an open answer earns the judges' score."""
     if not (problem.checker or problem.kind == "open"):
         return await call(otherwise, problem, text)
-    if (answer := _final_answer(problem, text)) is None:
+    if (answer := final_answer(problem, text)) is None:
         return 0.0
-    reply = answer if problem.kind == "open" else untagged(text)
+    reply = answer if problem.kind == "open" else winning_voice(text, problem)
     if problem.checker:
         return None if (right := await check(problem, reply)) is None else float(right)
     assert judge
@@ -88,7 +89,15 @@ def as_verdict(text: str, ending: str) -> str:
 def can_reward(settings: GrpoSettings, problem: Problem) -> bool:
     if settings.reward not in _FOR_RIGHT_ANSWERS or problem.checker:
         return True
-    return settings.judge_open if problem.kind == "open" else problem.gold is not None
+    if problem.kind == "open":
+        return settings.judge_open
+    return problem.gold is not None or settings.without_gold != "skip"
+
+
+def lacks_gold(settings: GrpoSettings, problem: Problem) -> bool:
+    """Whether the reward needs a gold answer that the problem does not have."""
+    is_unmarked = problem.gold is None and problem.kind != "open" and not problem.checker
+    return is_unmarked and settings.reward in _FOR_RIGHT_ANSWERS
 
 
 def needs_judges(settings: GrpoSettings, problems: Iterable[Problem] = ()) -> bool:
@@ -124,7 +133,10 @@ class Rewards:
         }
 
         def reward(name: str) -> Scorer:
-            return built_in.get(name) or partial(scored_by, load_function(name, built_in))
+            if name in built_in:
+                return built_in[name]
+            check_arguments(function := load_function(name, built_in), "problem", "text")
+            return partial(scored_by, function)
 
         functions = {
             "well_formed": tags_present if settings.reward == "paper" else well_formed,
@@ -133,6 +145,9 @@ class Rewards:
         }
         return cls(functions, {"right": 1.0, **settings.extra_rewards})
 
+    async def score_all(self, rollouts: Iterable[tuple[Problem, str]], format_weight: float) -> list[Scored]:
+        return await asyncio.gather(*(self.score(*rollout, format_weight) for rollout in rollouts))
+
     async def score(self, problem: Problem, text: str, format_weight: float) -> Scored:
         parts = {name: await call(function, problem, text) for name, function in self.functions.items()}
         weights = {"well_formed": format_weight, **self.weights}
@@ -140,6 +155,6 @@ class Rewards:
         return Scored(problem.id, text, parts, sum(terms) if len(terms) == len(parts) else None)
 
 
-def _final_answer(problem: Problem, text: str) -> str | None:
+def final_answer(problem: Problem, text: str) -> str | None:
     verdict = verdict_text(text) if text.endswith(END) else None
     return read_answer(verdict, problem) if verdict else None

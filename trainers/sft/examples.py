@@ -4,7 +4,7 @@ from bisect import bisect
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import accumulate
+from itertools import accumulate, cycle, islice
 from typing import Literal, TypedDict
 
 from ...agents.debate.documents import with_documents
@@ -33,7 +33,7 @@ _MOST_KEPT_BACK = 200
 @dataclass(frozen=True, slots=True)
 class Example:
     problem: Problem
-    rung: Rung | Literal["final_only"]
+    rung: Rung | Literal["final_only", "chat"]
     text: str
 
 
@@ -45,7 +45,7 @@ class ExampleCounts(TypedDict):
     tokens: int
 
 
-def _reason_to_leave_out(trace: Trace, settings: SftSettings, held_out: ProblemSet) -> str | None:
+def reason_to_leave_out(trace: Trace, settings: SftSettings, held_out: ProblemSet) -> str | None:
     if trace.problem in held_out:
         return "held_out"
     if trace.answer is None:
@@ -63,7 +63,7 @@ def usable_debates(
     """Streams the debates to learn from, and counts the others in `left_out` by reason."""
     any_kept = False
     for trace in traces:
-        if reason := _reason_to_leave_out(trace, settings, held_out):
+        if reason := reason_to_leave_out(trace, settings, held_out):
             left_out[reason] += 1
         else:
             any_kept = True
@@ -128,6 +128,13 @@ def final_examples(debates: list[Trace], settings: SftSettings, seed: int) -> li
             reply = replies[(digest(seed, trace.problem.key) + draw) % len(replies)]
             examples.append(Example(trace.problem, "final_only", f"{defuse(reply)}\n\n{END}"))
     return examples
+
+
+def chat_examples(replies: Iterable[Trace], count: int) -> list[Example]:
+    """`count` of the base model's finished replies to general prompts, repeated if there are too few."""
+    finished = sorted((t for t in replies if t.answer), key=lambda trace: digest(trace.problem.id))
+    examples = [Example(t.problem, "chat", f"{defuse(t.answer or '')}\n\n{END}") for t in finished]
+    return list(islice(cycle(examples), count))
 
 
 def _deal_rungs(ladder: Ladder, count: int) -> list[Rung]:

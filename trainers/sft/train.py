@@ -1,5 +1,6 @@
 """Supervised fine-tuning on debates: the first half of internalization."""
 
+import math
 from collections import Counter
 from collections.abc import Collection, Iterable
 from typing import Any, Literal
@@ -15,6 +16,7 @@ from ..distributed.launch import require_even_split, run_job
 from .examples import (
     ExampleCounts,
     as_taught,
+    chat_examples,
     debate_tags,
     final_examples,
     ladder_examples,
@@ -47,11 +49,14 @@ def train_sft(
     seed: int,
     variant: SftVariant = "sft",
     documents: Collection[str] = (),
+    chat_replies: Iterable[Trace] = (),
+    chat_share: float = 0,
 ) -> SftSummary:
     """Teach `model` to write debates, save it to `stage / "model"`, and return a summary.
 
     Debates on a problem that is in `held_out` are left out. Call it inside a Ray session.
     The other variants are baselines: each debate's final reply alone, and the debates without their tags.
+    For each example of a debate, `chat_share` of an example is added from `chat_replies`.
     """
     require_even_split(settings.batch_size, "sft.batch_size", train)
     left_out = Counter[str]()
@@ -60,6 +65,7 @@ def train_sft(
     ]
     training, kept_back = split_validation(debates, settings.validation, seed, held_out.rule)
     examples, validation = (EXAMPLES[variant](part, settings, seed) for part in (training, kept_back))
+    examples += chat_examples(chat_replies, math.ceil(chat_share * len(examples)))
     tags = debate_tags(debates) if variant == "sft" else [END]
     job = TrainingJob(variant, model, stage, train, settings.batch_size, seed)
     counts: ExampleCounts = run_job(job, _loop, (settings, examples, tags, validation), _describe)

@@ -7,12 +7,10 @@ from itertools import product
 
 from rich.console import RenderableType
 
-from ....agents.debate.judge import OPEN_RUBRIC
 from ....agents.debate.trace import Trace
 from ....agents.problem import Problem
-from ....agents.sections import Section
 from ....agents.wording import counted
-from ....runtime.config import JudgeSettings, ModelSettings
+from ....runtime.config import ModelSettings
 from ....runtime.progress import console
 from ....runtime.scheduler.job import GenerationJob, debates_section
 from ....runtime.scheduler.steps import GenerationStep, Step, by_models
@@ -26,9 +24,11 @@ from ....studies.evaluation.results import attempts_of, task_rows, write_summary
 from ....studies.evaluation.rows import SummaryRow
 from ....studies.evaluation.tables import summary_table
 from ....studies.evaluation.tasks import EvalTask
-from ...config import Recipe
-from ..context import RunContext, Stage
+from ..context import SourceModel, Stage
+from ..eval_teams import lone_model_section, team_for
+from ..lesson import Lesson
 from ..task_names import distinctly_named
+from .generations import control_steps
 from .sft import sft_step
 
 
@@ -44,12 +44,12 @@ class EvalStage(Stage):
     def steps(self) -> Iterator[Step]:
         context, settings = self.context, self.recipe.eval
         if context.trains_final_only:
-            yield sft_step(context, "final_only")
-        trained = (
-            method for method, stage in TRAINED.items() if method in settings.models or context.find(stage)
-        )
+            yield sft_step(Lesson.first(context), "final_only")
+        if "self_trained" in (settings.methods or ()):
+            yield from control_steps(context)
+        trained = (method for method in TRAINED if method in settings.models or self._has_model(method))
         methods = list(dict.fromkeys(settings.methods or ("single", "debate", *trained)))
-        tasks = context.splits.eval_tasks(filter(None, map(context.find, TRAINED.values())))
+        tasks = context.splits.eval_tasks(context.trained_stages())
         self._tasks = [
             TaskJobs(task, self._jobs(task, methods), {})
             for task in distinctly_named(tasks, self.run / "eval")
@@ -126,6 +126,17 @@ class EvalStage(Stage):
                 path = f"eval/{task.name}/{method}_vs_single"
                 yield method, GenerationJob(label, team, problems.copy, self.run, path, fingerprint)
 
+    def _has_model(self, method: str) -> bool:
+        goes_past_sft = method == "internalized" and self.context.lineage().goes_past_sft
+        return goes_past_sft or bool(self.context.find(TRAINED[method]))
+
+    def _trained(self, method: str) -> SourceModel:
+        context = self.context
+        lineage = context.lineage(control=method == "self_trained")
+        if method == "self_trained" or (method == "internalized" and lineage.goes_past_sft):
+            return context.standing_model(lineage)
+        return context.model(TRAINED[method])
+
     def _job(self, task: EvalTask, method: str, team: TeamSpec) -> GenerationJob:
         recipe, given = self.recipe, {str(name): model for name, model in self.recipe.eval.models.items()}
         if method not in TRAINED:
@@ -136,30 +147,12 @@ class EvalStage(Stage):
             team = team.one_round(trained_seat(team, model, recipe.debate.sampling, recipe.eval.trained))
             fingerprint = Fingerprint(debates_section(team, task.settings))
         else:
-            trained = self.context.model(TRAINED[method])
+            trained = self._trained(method)
             model = team.agents[0].model.embedded(trained.path)
             team = team.one_round(trained_seat(team, model, recipe.debate.sampling, recipe.eval.trained))
             fingerprint = trained.fingerprint(TRAINED[method], lone_model_section(team, task), {})
         label, path = f"eval of {method} on {task.name}", f"eval/{task.name}/{method}"
         return GenerationJob(label, team, lambda: task.problems, self.run, path, fingerprint)
-
-
-def team_for(context: RunContext, task: EvalTask, recipe: Recipe | None = None) -> TeamSpec:
-    """The recipe's team, with the worked examples of an evaluation task, and judges if it needs them."""
-    recipe = recipe or context.recipe
-    debate = recipe.debate.varied(samples=recipe.eval.samples, score=task.metric == "judge")
-    recipe = recipe.varied(task=task.settings, debate=debate)
-    if debate.score and not context.team.judges and context.run.first_format > 1:
-        recipe = recipe.varied(judges={"judge": JudgeSettings(rubric=OPEN_RUBRIC)})
-    return recipe.team().for_problems(lambda: task.problems)
-
-
-def lone_model_section(team: TeamSpec, task: EvalTask) -> Section:
-    """For a team of one whose model is an input of the stage, and so is not known by its path."""
-    seat = team.agents[0]
-    added = {"dtype": seat.model.dtype, "style": seat.persona.style, "examples": seat.persona.examples}
-    agent = Section({"sampling": seat.sampling.section(), **added}, optional=added)
-    return debates_section(team, task.settings).plus({"agents": agent})
 
 
 def _pairings(task: EvalTask, own: GenerationJob, single: GenerationJob) -> list[Problem]:

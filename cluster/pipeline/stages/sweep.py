@@ -20,7 +20,7 @@ from ....runtime.steering.files import load_vectors
 from ....runtime.steering.vectors import Steering, Vector
 from ....runtime.store.fingerprint import Fingerprint, Input, Pending
 from ....runtime.teams.speakers import AgentSpec
-from ....studies.evaluation.methods import TRAINED, trained_seat
+from ....studies.evaluation.methods import trained_seat
 from ....studies.evaluation.tasks import EvalTask
 from ....studies.json_form import to_json
 from ....studies.plots import write
@@ -31,8 +31,9 @@ from ....studies.sweep.results import SweepStudy, sweep_from_json
 from ....studies.sweep.suppression import SteeredReplies, study_suppression
 from ....trainers.vectors.contrasts import Contrasts, agent_contrasts, prompt_contrasts
 from ..context import SourceModel, Stage
+from ..eval_teams import lone_model_section, team_for
+from ..lesson import Lesson
 from ..task_names import distinctly_named
-from .eval import lone_model_section, team_for
 from .sft import sft_step
 from .vectors import debates_for_vectors, vectors_step
 
@@ -55,11 +56,11 @@ class SweepStage(Stage):
     def steps(self) -> Iterator[Step]:
         context, self._settings = self.context, self.recipe.sweep
         context.finished("sft")
-        fitted = filter(None, map(context.find, (*TRAINED.values(), "vectors")))
+        fitted = context.trained_stages("vectors")
         tasks = distinctly_named(context.splits.eval_tasks(fitted, self._settings.limit))
         self._tasks, self._task = {task.name: task for task in tasks}, tasks[0]
         self._team, self._jobs = team_for(context, self._task), dict[str, GenerationJob]()
-        trained = self._arm("internalized", "grpo" if context.find("grpo") else "sft", "vectors")
+        trained = self._arm("internalized", context.standing_model(context.lineage()).stage, "vectors")
         yield from self._suppression(trained) if self._settings.suppress else self._recovery(trained)
         groups = by_models(self._jobs.values())
         for number, group in enumerate(groups, 1):
@@ -99,12 +100,14 @@ class SweepStage(Stage):
         if "shuffled" in controls:
             path = "sweep/vectors/shuffled"
             yield self._extraction(
-                path, "sft", lambda debates: agent_contrasts(debates, shuffle=Random(seed))
+                path,
+                context.lineage().for_vectors,
+                lambda debates: agent_contrasts(debates, shuffle=Random(seed)),
             )
             arms.append(self._arm("shuffled", trained.model.stage, path))
         if "untagged" in controls:
             path = "sweep/vectors/untagged"
-            yield sft_step(context, "untagged")
+            yield sft_step(Lesson.first(context), "untagged")
             yield self._extraction(path, "untagged", lambda debates: agent_contrasts(debates, tags=False))
             arms.append(self._arm("untagged", "untagged", path))
         # Only the agents' own replies are studied, so no judge is paid for a verdict.

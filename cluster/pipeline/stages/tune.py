@@ -39,7 +39,7 @@ from ....studies.tune.trials import Trial, requests_in
 from ...recipe.stored import FILE
 from ...recipe.writing import as_toml
 from ..context import Stage
-from .eval import team_for
+from ..eval_teams import team_for
 
 _PILOT, _HELD_OUT = "pilot", "held_out"
 

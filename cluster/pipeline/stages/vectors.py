@@ -40,7 +40,10 @@ class VectorsStage(Stage):
     def steps(self) -> Iterator[Step]:
         context, settings = self.context, self.recipe.vectors
         of_agents = settings.agents and bool(context.find("debate") or not settings.contrasts)
-        model = context.model("sft" if of_agents or context.find("sft") else None)
+        model = context.model(None)
+        if of_agents or context.find("sft"):
+            lineage = context.lineage()
+            model = context.model("sft") if lineage.for_vectors == "sft" else context.standing_model(lineage)
         if not (of_agents or settings.contrasts):
             raise InputError("vectors.contrasts needs an entry, since vectors.agents is off.")
         if of_agents and (taken := settings.contrasts.keys() & {seat.name for seat in context.team.agents}):

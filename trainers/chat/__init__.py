@@ -1,0 +1,1 @@
+"""Keeping a student able to chat, and measuring whether it still can."""

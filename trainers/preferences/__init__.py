@@ -1,0 +1,1 @@
+"""Preference training on the replies that won and lost a debate."""
