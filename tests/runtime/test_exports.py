@@ -8,9 +8,12 @@ from datasets import load_dataset
 
 from moot.agents.debate.chat import assistant, system, user
 from moot.agents.problem import Problem
+from moot.cluster import load_recipe, run_recipe
 from moot.runtime import debates_of, export_debates, import_debates
 from support.debates import SUM, play
+from support.in_process import without_ray
 from support.panels import save_run
+from support.server import Server, prompt_of
 
 HISTORY = (system("Be kind."), user("Hi."), assistant("Hello."))
 CHAT = Problem("chat", "And my bill?", kind="open", history=HISTORY, extra={"plan": "team", "seats": 3})
@@ -109,3 +112,18 @@ def test_trl_trains_on_an_export_unchanged(run, tmp_path, tiny_model, format):
     trained.train()
     losses = [row["loss"] for row in trained.state.log_history if "loss" in row]
     assert losses[-1] < losses[0]
+
+
+def test_a_reply_that_rests_on_a_document_is_exported_with_it(tmp_path, monkeypatch):
+    without_ray(monkeypatch)
+    with Server(lambda body: "Bob." if "Bob left." in prompt_of(body) else "Nobody knows.") as server:
+        recipe = {
+            "model": {"name": "m", "url": server.url},
+            "task": [{"question": "Who left, and why?", "memo": "Bob left."}],
+            "agents": {"agent_1": {"document": "memo"}, "agent_2": {"document": "memo"}},
+        }
+        run_recipe(load_recipe(recipe), tmp_path, ["debate"])
+    for format, column in [("chat", "messages"), ("preferences", "prompt"), ("messages", "messages")]:
+        [row] = exported(tmp_path, format).values()
+        assert row[column][0] == user("Document:\nBob left.\n\nWho left, and why?")
+    assert [row["question"] for row in exported(tmp_path, "jsonl").values()] == ["Who left, and why?"]
