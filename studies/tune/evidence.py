@@ -69,6 +69,18 @@ class Evidence:
     def ranked(self, teams: Iterable[str]) -> list[str]:
         return sorted(teams, key=lambda team: (-round(self.score(team), 9), self.cost(team)))
 
+    def by_promise(self, teams: Sequence[str]) -> list[str]:
+        """By how few others are both cheaper and as accurate, so that a cheap runner-up is not lost."""
+        places = {team: (self.cost(team), self.score(team)) for team in teams}
+
+        def betters(team: str) -> int:
+            cost, score = places[team]
+            return sum(
+                other_cost < cost and other_score >= score for other_cost, other_score in places.values()
+            )
+
+        return sorted(self.ranked(teams), key=betters)
+
     def beats(self, team: str, other: str) -> bool:
         gain = paired_gain(self.attempts[team], self.attempts[other])
         return gain is not None and gain["interval"][0] > 0

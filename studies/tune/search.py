@@ -82,7 +82,7 @@ class Search:
             most = len(live)
         else:
             kept, ranked = self._finalists(), evidence.ranked(self._contenders())
-            waiting = [team for team in ranked if not evidence.beats(ranked[0], team)]
+            waiting = evidence.by_promise([team for team in ranked if not evidence.beats(ranked[0], team)])
             most = ceil(len(live) * (_LAST_TEAMS / len(live)) ** (1 / (rounds_left + 1)))
         for team in waiting[:most]:
             if team not in kept and self._affordable([*kept, team], share) >= _FEWEST_PROBLEMS:

@@ -18,7 +18,7 @@ from support.commands import moot
 from support.in_process import without_ray
 from support.runs import sums, write_rows
 from support.server import Server, prompt_of
-from support.tuning import Population, coins, gain, independent, one_expert, persuadable, tuned
+from support.tuning import Population, coins, gain, independent, one_expert, persuadable, slight_edge, tuned
 
 SMALL = {"tune__sizes": [3], "tune__protocols": ["debate"]}
 
@@ -65,6 +65,13 @@ def test_it_seldom_reports_a_gain_where_there_is_none(tmp_path, monkeypatch):
     gains = [gain(each, over) for each in found for over in (each["single"], "debate ABC, 2 rounds")]
     assert sum(each["interval"][0] > 0 for each in gains if each) <= 1
     assert sum(each["kind"] == "single" for each in found) >= 9
+
+
+@pytest.mark.slow
+def test_it_finds_a_slight_edge_among_all_the_default_teams(tmp_path, monkeypatch):
+    slight_edge().install(monkeypatch)
+    found = [tuned(tmp_path / str(seed), 1000, seed=seed, debate__max_tokens=10**6) for seed in range(5)]
+    assert sum(each["best"].split()[1].startswith("BBBBB") and each["kind"] == "vote" for each in found) >= 4
 
 
 def test_money_decides_between_models_and_a_ratio_caps_the_cost(tmp_path, monkeypatch):

@@ -96,3 +96,10 @@ def persuadable():
 def coins():
     """Every team is right on half of the problems, by a luck of its own."""
     return Population(lambda *_: 0.5, mistakes=1)
+
+
+def slight_edge():
+    """`self_critique` is right on 60% of the problems, and the others on 50%. A second round adds nothing."""
+    return Population(
+        lambda _, persona, n: 0.6 if persona == "self_critique" else 0.5, lambda *asked: asked[3][0], 2
+    )
