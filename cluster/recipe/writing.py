@@ -14,7 +14,7 @@ def as_toml(stored: Mapping[str, Any]) -> str:
     tables = {}
     for name, value in stored.items():
         # A table inside a section stays whole, because its keys' defaults may depend on one another.
-        if isinstance(value, dict):
+        if isinstance(value, dict) and usual[name]:
             value = {key: item for key, item in value.items() if item != usual[name].get(key)}
         if value not in (usual[name], {}):
             tables[name] = value

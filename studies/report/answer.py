@@ -78,12 +78,14 @@ def _sentence(
     said = f"{name} {relation} {other_name} ({figures})"
     if failed := row.get("failed", 0) + other.get("failed", 0):
         return f"{said}, counting {counted(failed, 'failure')} as wrong."
-    return f"{said}{_cost(tokens(row), tokens(other))}."
+    if all(prices := (row.get("cost", 0), other.get("cost", 0))):
+        return f"{said}{_cost(*prices, 'cost')}."
+    return f"{said}{_cost(tokens(row), tokens(other), 'tokens')}."
 
 
-def _cost(own: float, other: float) -> str:
+def _cost(own: float, other: float, noun: str) -> str:
     if not own or not other:
         return ""
     if own >= other:
-        return f", on {own / other:.1f} times the tokens"
-    return f", on {own / other:.0%} of the tokens" if own / other >= 0.01 else ", on under 1% of the tokens"
+        return f", on {own / other:.1f} times the {noun}"
+    return f", on {own / other:.0%} of the {noun}" if own / other >= 0.01 else f", on under 1% of the {noun}"

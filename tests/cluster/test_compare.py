@@ -55,6 +55,7 @@ def test_problems_are_paired_by_content_whatever_their_ids_order_or_system_promp
     assert rows["b/run"]["versus"]["a/run"]["difference"] == 0.5
     shown = " ".join(without_ray_or_torch("compare", a, b).split())
     assert "b/run beats a/run (+50.0 points" in shown and "on the 20 of 40 problems" in shown
+    assert "6.0 times the cost" in shown
     assert "cost of 1,000 problems" in (tmp_path / "compare.html").read_text()
 
 

@@ -11,6 +11,8 @@ from moot.agents.tasks.loading import load_problems
 from moot.cluster import load_recipe
 from moot.cluster.cli.app import main
 from moot.cluster.pipeline.run import PartlyDone
+from moot.cluster.recipe.loading import SHIPPED
+from moot.cluster.recipe.writing import as_toml
 from moot.runtime.engines.interface import Unanswered
 from moot.runtime.store.exports import debates_of
 from support.billing import JUDGEMENT, Billing, is_judging
@@ -210,3 +212,9 @@ def test_the_choice_is_written_even_if_a_held_out_problem_is_not_done(tmp_path, 
         tuned(tmp_path, 30, tune__sizes=[2], tune__protocols=[])["held_out"]["rows"][0]["n"]
         == len(others) + 1
     )
+
+
+@pytest.mark.parametrize("shipped", sorted(SHIPPED.glob("*.toml")), ids=lambda path: path.stem)
+def test_a_recipe_is_the_same_once_it_is_written(shipped):
+    stored = load_recipe(shipped).stored()
+    assert load_recipe(tomllib.loads(as_toml(stored))).stored() == stored
