@@ -82,8 +82,8 @@ class Ledger:
         self._released.set()
         await self._write_ahead()
 
-    async def reserve(self, account: UUID, asked: Quote) -> Hold:
-        """Wait until the budget covers a call. The last one gets a lower limit, if that is all there is."""
+    async def reserve(self, account: UUID, asked: Quote, may_shorten: bool = False) -> Hold | None:
+        """Wait until the budget covers a call. If it never will, the call gets a lower limit, or None."""
         async with self._queue:
             while not self._covers(quote := self._as_billed(asked)) and any(self._accounts.values()):
                 self._released.clear()
@@ -91,6 +91,8 @@ class Ledger:
             if account not in self._accounts:
                 raise EngineLost("The budget's account of this debate was closed.")
             if not self._covers(quote):
+                if not may_shorten:
+                    return None
                 quote = self._shortened(quote)
             hold = Hold(uuid4(), quote, min(asked.completion_tokens, quote.completion_tokens))
             self._accounts[account][hold.id] = quote.total

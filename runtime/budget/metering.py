@@ -1,10 +1,9 @@
 """Engines that reserve each try of each call in a ledger, and settle it at what was billed."""
 
-import json
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import UUID, uuid4
 
@@ -13,10 +12,8 @@ from ...agents.errors import RequestError
 from ..config import ModelSettings
 from ..engines.interface import Engine, EngineLost, FailedTry, OnText, Request, Send
 from .ledger import Hold, LedgerHandle, Quote
+from .prompt_size import BilledPrompts, most_prompt_tokens
 from .spending import Spending
-
-_TOKENS_AROUND_A_MESSAGE = 8
-_TOKENS_OF_A_TEMPLATE = 100
 
 
 @dataclass(frozen=True)
@@ -49,22 +46,15 @@ def metered(engine: Engine, model: ModelSettings, account: Account | None) -> En
     return _MeteredEngine(engine, model, account) if account else engine
 
 
-def most_prompt_tokens(request: Request) -> int:
-    """No tokenizer makes more than one token of a byte, so this holds without knowing the model's."""
-    texts = [message["content"] for message in request.messages]
-    texts += [json.dumps(extra) for extra in (request.json_schema, request.template_arguments) if extra]
-    sizes = (len(text.encode(errors="replace")) + _TOKENS_AROUND_A_MESSAGE for text in texts)
-    return len(request.token_ids) + sum(sizes) + _TOKENS_OF_A_TEMPLATE
-
-
 @dataclass(frozen=True)
 class _MeteredEngine:
     engine: Engine
     model: ModelSettings
     account: Account
+    prompts: BilledPrompts = field(default_factory=BilledPrompts)
 
     async def generate(self, request: Request, on_text: OnText | None = None) -> Reply:
-        meter = _Meter(self.model, self.account)
+        meter = _Meter(self.model, self.account, self.prompts)
         if self.model.url:  # A server's engine tries several times, and puts each try through the meter.
             return await self.engine.generate(replace(request, meter=meter), on_text)
         return await meter(request, lambda request: self.engine.generate(request, on_text))
@@ -76,14 +66,14 @@ class _MeteredEngine:
 class _Meter:
     """For the tries of one request. One whose bill is unknown counts at its worst."""
 
-    def __init__(self, model: ModelSettings, account: Account) -> None:
-        self._model, self._account = model.key, account
+    def __init__(self, model: ModelSettings, account: Account, prompts: BilledPrompts) -> None:
+        self._model, self._account, self._prompts = model.key, account, prompts
         self._rates = Spending.on(model, 1, 0), Spending.on(model, 0, 1)
         self._unknown: dict[Quote, list[Hold]] = defaultdict(list)
 
     async def __call__(self, request: Request, send: Send) -> Reply:
         quote = Quote(self._model, most_prompt_tokens(request), request.max_tokens, *self._rates)
-        hold: Hold = await self._account.call("reserve", quote)
+        hold = await self._reserve(quote, request)
         try:
             reply = await send(replace(request, max_tokens=hold.max_tokens))
         except Exception as error:
@@ -92,12 +82,20 @@ class _Meter:
                 self._unknown[quote].append(hold)
             await self._settle(quote, hold, *billed)
             raise
+        self._prompts.add(request, reply.prompt_tokens)
         await self._settle(quote, hold, reply.prompt_tokens, reply.completion_tokens)
         for earlier in self._unknown.pop(quote, ()):  # They had this prompt, whose size is now known.
             await self._settle(quote, earlier, reply.prompt_tokens, earlier.quote.completion_tokens)
         if hold.max_tokens < request.max_tokens and reply.finish_reason == "length":
             await self._account.ledger.call("refuse")  # The budget cut this reply, so it must not be kept.
         return reply
+
+    async def _reserve(self, quote: Quote, request: Request) -> Hold:
+        if hold := await self._account.call("reserve", quote):
+            return hold
+        # That waited for the debate's other calls, whose bills show how long most of this prompt is.
+        closer = replace(quote, prompt_tokens=self._prompts.most_tokens(request))
+        return await self._account.call("reserve", closer, True)
 
     async def _settle(self, asked: Quote, hold: Hold, prompt_tokens: int, completion_tokens: int) -> None:
         with suppress(EngineLost):  # A ledger that starts again counts the whole hold.
