@@ -23,6 +23,10 @@ class Unanswered(MootError):
     """A server failed every try of a request. A replay would only repeat those tries."""
 
 
+class Unavailable(Unanswered):
+    """The server, or a gateway before it, says that it is down or still starting."""
+
+
 class LimitRefused(InputError):
     """The server does not take this `max_tokens`, though it might take another."""
 

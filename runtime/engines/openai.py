@@ -6,7 +6,7 @@ import random
 import re
 import time
 from collections import Counter, defaultdict
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from functools import cache, partial
 from typing import Any
 from urllib.parse import parse_qsl
@@ -19,18 +19,27 @@ from ...agents.debate.chat import Reply
 from ...agents.errors import ContextOverflow, InputError, MootError, RequestError
 from ...agents.reasoning import ReasoningSplitter
 from ..config import ModelSettings
-from .interface import LimitRefused, OnText, Request, Unanswered, Unreachable
+from ..notices import notify
+from .interface import LimitRefused, OnText, Request, Unanswered, Unavailable, Unreachable
 from .providers.bodies import Rejections, RequestBody
 from .providers.completions import CompletionReader
 from .providers.credentials import Credentials
 from .providers.dialects import DIALECTS, provider_at
 from .providers.faults import Fault, FaultKind
+from .providers.open_thoughts import OpenThoughts
 from .throttle import Throttle
 
 _ATTEMPTS = 5
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.4, 30
 _CONNECT_SECONDS = 10
+_DOWN = (502, 503, 504)
 _OUT_OF_TOKENS = re.compile("could not finish the message because max_tokens", re.I)
+_DEFAULTS = {
+    "temperature": "Moot's default temperature",
+    "top_p": "top_p = 1",
+    "stop": "Moot's default stop strings",
+    "samplers_off": "the fields that turn off top_k, min_p and the penalties",
+}
 _certificates = cache(httpx2.create_ssl_context)  # Loading them takes longer than a quick debate.
 
 
@@ -42,7 +51,7 @@ class OpenAIEngine:
         self._has_answered = False
         # What the server has shown of itself, apart for each kind of request.
         self._rejections = defaultdict[Hashable, Rejections](Counter)
-        self._opens_thought = defaultdict[Hashable, bool](bool)
+        self._open_thoughts = defaultdict[Hashable, OpenThoughts](OpenThoughts)
         self._options: openai.RequestOptions = {"headers": self._headers()}
         base_url, _, version = url.partition("?")
         # Retries are made here, not by the client, so that each one waits its turn at the throttle.
@@ -60,6 +69,13 @@ class OpenAIEngine:
 
     async def generate(self, request: Request, on_text: OnText | None = None) -> Reply:
         self._check(request)
+        reply = await self._with_retries(request, on_text)
+        return await self._open_thoughts_of(request).split(reply, request, self._with_retries)
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    async def _with_retries(self, request: Request, on_text: OnText | None = None) -> Reply:
         known, rejections = self._rejections[_kind_of(request)], Rejections()
         send = partial(self._send, rejections=rejections, on_text=on_text)
         failures, waits, started = 0, 0, time.monotonic()
@@ -83,14 +99,12 @@ class OpenAIEngine:
                     self._ease_off(fault, sent_at, first=not waits)
                 else:
                     self._has_answered = True
+                    self._tell_of_dropped(rejections.keys() - known.keys())
                     known |= rejections  # Only a success proves that the rewording was needed.
                     self.throttle.succeeded(sent_at)
                     return reply
             await asyncio.sleep(min(_LONGEST_BACKOFF, _FIRST_BACKOFF * 2**waits) * random.uniform(0.5, 1))
             waits = min(waits + 1, 10)
-
-    async def close(self) -> None:
-        await self._client.close()
 
     def _headers(self) -> dict[str, Any]:
         credentials, headers = self._credentials, dict[str, Any]()
@@ -183,12 +197,21 @@ class OpenAIEngine:
         show("", last=True)
 
     def _reply(self, request: Request, completion: CompletionReader) -> Reply:
-        """A thought that the template opens has no mark until it ends, so whole replies tell of cut ones."""
-        kind = _kind_of(request)
-        reply = completion.reply(self._opens_thought[kind])
-        if reply.finish_reason == "stop":
-            self._opens_thought[kind] = reply.reasoning is not None and completion.closes_open_thought
+        reply = completion.reply()
+        if reply.finish_reason == "stop" and request.messages:
+            self._open_thoughts_of(request).note_finished(completion.closes_open_thought)
         return reply
+
+    def _open_thoughts_of(self, request: Request) -> OpenThoughts:
+        """A template's arguments can turn its thought off, and so can an enforced schema."""
+        switches = request.thinking, request.reasoning_effort, repr(request.template_arguments)
+        return self._open_thoughts[switches, request.json_schema is None]
+
+    def _tell_of_dropped(self, settings: Collection[str]) -> None:
+        if dropped := " and ".join(words for name, words in _DEFAULTS.items() if name in settings):
+            notify(
+                f"'{self.model.name}' at {self.url} rejects {dropped}, so the server's own defaults apply."
+            )
 
     def _ease_off(self, fault: Fault, sent_at: float, first: bool) -> None:
         """A request that fails again, or that later ones overtook, says nothing about the server's load."""
@@ -228,7 +251,7 @@ class OpenAIEngine:
                 silence = Unreachable(said)
                 silence.url = self.url
                 return silence
-        return Unanswered(said)
+        return Unavailable(said) if fault.status in _DOWN else Unanswered(said)
 
     def _key_advice(self) -> str:
         variable = self.model.key_variable(self.url)

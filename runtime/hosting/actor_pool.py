@@ -8,6 +8,7 @@ from ...agents.errors import MootError, last_line
 from ..blocking import first_error
 from ..config import PoolSettings
 from ..engines.interface import EngineLost
+from ..notices import notify
 from ..progress import console
 from ..shortages import LESS_MEMORY, shortage
 from .actors import RemoteActor
@@ -76,7 +77,8 @@ class ActorPool(Pool):
             await member.handle.call("start")
             member.ready, self._failed_starts = True, 0
             self._changed.set()
-            await member.handle.call("outlive")
+            while True:
+                notify(await member.handle.call("next_notice"))
         except EngineLost as lost:
             if not (member.ready or member.retiring):
                 self._failed_starts += 1

@@ -13,16 +13,20 @@ from ..config import ModelSettings
 from ..engines.interface import EngineLost, OnText, Request
 from ..engines.opening import open_engine
 from ..engines.providers.credentials import Credentials
+from ..notices import later_notices
 from .outages import PatientEngine
 
 
 class Actor:
+    _notices: asyncio.Queue[str] | None = None
+
     async def start(self) -> None:
         """Set up here and not in `__init__`, whose errors reach the driver only as a dead actor."""
 
-    async def outlive(self) -> None:
-        """Never returns, so the call fails at the moment that the actor dies."""
-        await asyncio.Event().wait()
+    async def next_notice(self) -> str:
+        """The driver always waits in this call, which therefore fails at the moment that the actor dies."""
+        self._notices = self._notices or later_notices()
+        return await self._notices.get()
 
     async def close(self) -> None:
         pass

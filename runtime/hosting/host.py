@@ -14,7 +14,7 @@ from ..config import ModelSettings, PoolSettings
 from ..engines.interface import Engine, OnText, Request, Unreachable
 from ..engines.opening import credentials_for, open_engine
 from .hardware import Hardware
-from .outages import LONGEST_OUTAGE, PatientEngine, server_down
+from .outages import LONGEST_OUTAGE, PatientEngine, server_down, tell_of_outage
 from .pool import Member, Outcome, Pool, with_replays
 
 if TYPE_CHECKING:
@@ -121,6 +121,7 @@ class Host:
         since = self._silent_since[key] = self._silent_since[key] or time.monotonic()
         if time.monotonic() - since > LONGEST_OUTAGE:
             raise server_down(error) from None
+        tell_of_outage(error)
 
     async def _pool(self, model: ModelSettings, stack: AsyncExitStack) -> Pool:
         # A rate holds only if one client makes all the requests, so on Ray that client is an actor.

@@ -7,7 +7,9 @@ from dataclasses import replace
 
 from ...agents.debate.chat import Reply
 from ...agents.errors import InputError, MootError, RequestError
-from ..engines.interface import Engine, OnText, Request, Unanswered, Unreachable
+from ..engines.interface import Engine, OnText, Request, Unanswered, Unavailable, Unreachable
+from ..engines.providers.open_thoughts import EASY_QUESTION
+from ..notices import notify
 
 LONGEST_OUTAGE = 300.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 10.0
@@ -16,7 +18,7 @@ _TOKENS_OF_A_CHECK = 16
 
 
 class ServerDown(MootError):
-    """A server that used to answer has not done so for `LONGEST_OUTAGE` seconds."""
+    """A server has not answered for `LONGEST_OUTAGE` seconds."""
 
 
 def server_down(error: MootError) -> ServerDown:
@@ -26,8 +28,12 @@ def server_down(error: MootError) -> ServerDown:
     )
 
 
+def tell_of_outage(error: MootError) -> None:
+    notify(f"{str(error).rstrip('.')}. Waiting for it for up to {LONGEST_OUTAGE:g} seconds.")
+
+
 class PatientEngine:
-    """A server's engine. When a request fails all its tries, one that was answered before is sent again.
+    """A server's engine. When a request fails all its tries, one that it can answer is sent.
 
     If that is answered, the fault is the request's. Otherwise the server is down, and the request waits for
     it, or raises `Unreachable` if `has_spares`, so that its debate moves to another server.
@@ -60,9 +66,10 @@ class PatientEngine:
 
     async def _outwait(self, failed: Request, sent_at: float, error: MootError) -> bool:
         """Whether the server was down since `sent_at`, and is now back."""
-        if self._answered is None:
-            return False
-        check = replace(self._answered, max_tokens=_TOKENS_OF_A_CHECK, tries=1, meter=failed.meter)
+        if not (self._answered or isinstance(error, Unavailable)):
+            return False  # Nothing says that this server ever worked.
+        answerable = self._answered or Request(EASY_QUESTION)
+        check = replace(answerable, max_tokens=_TOKENS_OF_A_CHECK, tries=1, meter=failed.meter)
         async with self._checking:  # One request asks for all that wait.
             pause = _FIRST_PAUSE
             while self._back_at < sent_at:
@@ -76,6 +83,7 @@ class PatientEngine:
                     raise silence from None
                 if time.monotonic() - self._down_since > LONGEST_OUTAGE:
                     raise server_down(error) from None
+                tell_of_outage(error)
                 await asyncio.sleep(pause)
                 pause = min(2 * pause, _LONGEST_PAUSE)
         return self._back_at >= sent_at

@@ -17,11 +17,21 @@ class Probation:
     """It lasts until every seat of a job's team has said something, in any job. It sends no requests."""
 
     def __init__(self, jobs: Sequence[GenerationJob]) -> None:
-        self._unproven = {job: job.team.speakers for job in jobs if _needs_probation(job)}
+        paying = [job for job in jobs if any(seat.model.url for seat in job.team.speakers)]
+        self._mixed = {job for job in paying if _has_parts_that_fail_alone(job)}
+        self._unproven = {job: job.team.speakers for job in paying if job in self._mixed or _has_limit(job)}
         self._debates = 0
 
-    def applies_to(self, job: GenerationJob) -> bool:
-        return job in self._unproven
+    def is_mixed(self, job: GenerationJob) -> bool:
+        """Whether a debate can fail after some of its seats have been paid for."""
+        return job in self._mixed
+
+    def needs_one_reply(self, job: GenerationJob) -> bool:
+        """Whether the only doubt is if the user's limit leaves room for words, as any reply can show."""
+        return job in self._unproven and job not in self._mixed
+
+    def end(self, job: GenerationJob) -> None:
+        self._unproven[job] = []
 
     def holds_back(self, job: GenerationJob, under_way: int) -> bool:
         return self._debates < LONGEST and under_way >= _DEBATES_AT_ONCE and bool(self._unproven.get(job))
@@ -36,15 +46,16 @@ class Probation:
                     seats[:] = [seat for seat in seats if not _alike(seat, proven)]
 
 
-def _needs_probation(job: GenerationJob) -> bool:
-    """Not where no server is paid, nor where all seats are alike, since they fail together at no cost."""
+def _has_limit(job: GenerationJob) -> bool:
+    return job.stops_on_empty_turns and any(seat.has_own_limit for seat in job.team.speakers)
+
+
+def _has_parts_that_fail_alone(job: GenerationJob) -> bool:
+    """Seats that are all alike fail together, at no cost."""
     team, seats = job.team, job.team.speakers
-    if not any(seat.model.url for seat in seats):
-        return False
-    has_limit = job.stops_on_empty_turns and any(seat.has_own_limit for seat in seats)
     has_code = team.rules.is_custom or any(judge.function for judge in team.active_judges)
     has_checker = any(problem.checker for problem in islice(job.problems(), 1))
-    return has_limit or has_code or has_checker or not all(_alike(seat, seats[0]) for seat in seats)
+    return has_code or has_checker or not all(_alike(seat, seats[0]) for seat in seats)
 
 
 def _alike(one: SpeakerSpec, other: SpeakerSpec) -> bool:

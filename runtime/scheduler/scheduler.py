@@ -15,6 +15,7 @@ from ..blocking import first_error
 from ..budget.ledger import LedgerHandle
 from ..budget.pacing import Pacing
 from ..budget.spending import BudgetSpent, Spending, budget_of, read_spent, write_spent
+from ..engines.interface import EngineLost
 from ..hosting.hardware import Hardware
 from ..hosting.outages import ServerDown
 from ..hosting.pool import with_replays
@@ -59,7 +60,7 @@ class Scheduler:
         self._in_flight = self._failures_in_a_row = 0
         self._has_worked = any(job.totals.debates for job in jobs)
         self._spent_elsewhere = read_spent(jobs[0].run) - self._spent_here()
-        self._ended = asyncio.Event()
+        self._changed = asyncio.Event()
         self._debates = Counter("moot_debates", "Debates, by how they ended.", ("outcome",))
         self._tokens = Counter("moot_tokens", "Tokens in saved debates, in and out.")
         self._actors = Gauge("moot_pool_members", "Ready members of each pool.", ("pool",))
@@ -76,12 +77,15 @@ class Scheduler:
         saver = asyncio.create_task(self._save(stopping))
         try:
             async with asyncio.TaskGroup() as group:
-                reporter = group.create_task(self._report(saver))
+                watchers = [group.create_task(self._report(saver))]
                 for team, job in enumerate(self.jobs):
+                    if self._probation.needs_one_reply(job):
+                        watchers.append(group.create_task(self._end_probation_on_words(team)))
                     await self._feed(team, debates(job), group)
                 while self._in_flight:
-                    await self._next_ending()
-                reporter.cancel()
+                    await self._next_change()
+                for watcher in watchers:
+                    watcher.cancel()
         except BaseExceptionGroup as errors:
             raise first_error(errors) from None
         finally:
@@ -97,14 +101,20 @@ class Scheduler:
                     job.out_of_budget = True
                     return
                 if under_way == self._in_flight:
-                    await self._next_ending()
+                    await self._next_change()
             reserved = await self.workers.reserve(team)
             self._in_flight += 1
             group.create_task(self._hold(job, debate, reserved))
 
-    async def _next_ending(self) -> None:
-        self._ended.clear()
-        await self._ended.wait()
+    async def _end_probation_on_words(self, team: int) -> None:
+        with suppress(EngineLost):  # The first debate's end will do as well.
+            await self.workers.first_words(team)
+            self._probation.end(self.jobs[team])
+            self._changed.set()
+
+    async def _next_change(self) -> None:
+        self._changed.clear()
+        await self._changed.wait()
 
     async def _may_start(self, job: GenerationJob, debate: _Debate, under_way: int) -> bool:
         """Whether storage keeps up, the team has shown that it works, and the budget covers one more."""
@@ -135,7 +145,7 @@ class Scheduler:
             error = failure
         finally:
             self._in_flight -= 1
-            self._ended.set()
+            self._changed.set()
         self._probation.note_debate(job, debate.trace.turns if debate.trace else ())
         if debate.trace:
             self._keep(job, debate.trace, debate.saved)
@@ -173,7 +183,7 @@ class Scheduler:
         if (lasting and self._has_worked) or (debate.trace and not lasting):
             return
         self._failures_in_a_row += 1
-        others_are_paid = self._probation.applies_to(job) and not isinstance(error, ContextOverflow)
+        others_are_paid = self._probation.is_mixed(job) and not isinstance(error, ContextOverflow)
         most = probation.LONGEST if others_are_paid and not self._has_worked else _FAILURES_IN_A_ROW
         if self._failures_in_a_row >= most:
             failed = "judgements" if debate.trace else "debates"
@@ -194,7 +204,7 @@ class Scheduler:
                     turns = (turn for record in records for turn in record["turns"])
                     if tokens := sum(turn["prompt_tokens"] + turn["completion_tokens"] for turn in turns):
                         self._tokens.inc(tokens)
-            self._ended.set()
+            self._changed.set()
             if last:
                 return
 

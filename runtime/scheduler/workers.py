@@ -8,12 +8,13 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from typing import Any, Self
 
+from ...agents.debate.chat import Reply
 from ...agents.debate.trace import Trace
 from ...agents.problem import Problem
 from ..budget.ledger import LedgerHandle
 from ..budget.metering import Account, metered, opened_account
 from ..config import PoolSettings
-from ..engines.interface import Engine, Unreachable
+from ..engines.interface import Engine, OnText, Request, Unreachable
 from ..hosting.actor_pool import ActorPool
 from ..hosting.actors import Actor, RemoteActor, spawn
 from ..hosting.hardware import Hardware
@@ -50,10 +51,35 @@ class _TeamActor(Actor):
 class PersonaActor(_TeamActor):
     """Plays a team's personas through whole debates, so the driver makes one call a debate, not a turn."""
 
+    def __init__(self, teams: Sequence[TeamSpec], clients: Clients) -> None:
+        super().__init__(teams, clients)
+        self._has_spoken = [asyncio.Event() for _ in teams]
+
     async def debate(
         self, team: int, problem: Problem, sample: int, replicas: Replicas, account: Account | None
     ) -> Trace:
-        return await self.teams[team].play(problem, self.engines(replicas, account), sample)
+        engines, has_spoken = self.engines(replicas, account), self._has_spoken[team]
+        if not has_spoken.is_set():
+            engines = {key: _Overheard(engine, has_spoken) for key, engine in engines.items()}
+        return await self.teams[team].play(problem, engines, sample)
+
+    async def first_words(self, team: int) -> None:
+        await self._has_spoken[team].wait()
+
+
+@dataclass(frozen=True)
+class _Overheard:
+    engine: Engine
+    has_spoken: asyncio.Event
+
+    async def generate(self, request: Request, on_text: OnText | None = None) -> Reply:
+        reply = await self.engine.generate(request, on_text)
+        if reply.text.strip():
+            self.has_spoken.set()
+        return reply
+
+    async def close(self) -> None:
+        pass
 
 
 class JudgeActor(_TeamActor):
@@ -125,6 +151,11 @@ class WorkerPools:
 
     async def debate(self, reserved: Reservation, problem: Problem, sample: int) -> Trace:
         return await self._ask(reserved.persona, reserved, "debate", problem, sample)
+
+    async def first_words(self, team: int) -> None:
+        """Wait until the actor that takes the next debate has had a reply with some text for this team."""
+        persona = await self.personas.acquire(load=0)
+        await persona.handle.call("first_words", team)
 
     async def score(self, reserved: Reservation, trace: Trace) -> Trace:
         judge = await self.judges.acquire()

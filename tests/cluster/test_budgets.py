@@ -5,6 +5,7 @@ from random import Random
 
 import pytest
 
+from moot.agents.debate.chat import assistant, user
 from moot.agents.errors import InputError
 from moot.cluster.cli.app import main
 from moot.cluster.recipe.loading import load_recipe
@@ -82,6 +83,17 @@ def test_a_limit_above_the_budget_is_lowered_to_what_is_left(run, tmp_path):
         assert run(server, debate__max_tokens=30_000, debate__sampling__max_tokens=100_000) == 1
     assert 20_000 < bill.total <= 30_000
     assert all(turn.finish_reason == "stop" for trace in debates_of(tmp_path / "run") for turn in trace.turns)
+
+
+@pytest.mark.parametrize(("budget", "debates"), [(2_000, 0), (8_000, 1), (40_000, 4)])
+def test_a_small_budget_is_mostly_used_on_long_conversations(run, tmp_path, budget, debates):
+    history = [user("We spoke before. " * 120), assistant("So we did. " * 180)]
+    rows = ({"messages": [*history, user(f"What is {n}+1?")], "answer": str(n + 1)} for n in range(20))
+    (tmp_path / "problems.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    with Server(bill := Billing()) as server:
+        assert run(server, debate__max_tokens=budget, debate__stop_early=False) == 1
+    assert (0.75 * budget if debates else 0) <= bill.total <= budget
+    assert not debates or len(list(debates_of(tmp_path / "run"))) >= debates
 
 
 def test_a_server_that_thinks_past_the_limit_is_allowed_for(run):

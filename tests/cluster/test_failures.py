@@ -13,7 +13,7 @@ from support.billing import JUDGEMENT, is_judging
 from support.commands import moot
 from support.debates import write_problems
 from support.in_process import without_ray
-from support.server import Server, completion, error, expression_in, solve
+from support.server import Server, completion, error, expression_in, prompt_of, solve
 
 TRIES = 5
 
@@ -46,6 +46,20 @@ def test_an_outage_is_waited_for_and_no_turn_is_paid_for_twice(run, tmp_path, an
         assert run(server, "--limit", 10, model__concurrency=6) == 0
     assert len(saved(tmp_path)) == 10
     assert len(server.requests) <= 30 + 45 + 1
+
+
+@pytest.mark.parametrize("after", [0, 10], ids=["still loading", "restarting"])
+def test_the_user_is_told_once_that_the_run_waits(run, capsys, after):
+    with Server(down(after, 45, lambda: error(503, "Loading model"))) as server:
+        assert run(server, "--limit", 10, model__concurrency=6) == 0
+    assert capsys.readouterr().err.count("Loading model. Waiting for it for up to 300 seconds.") == 1
+
+
+def test_the_user_is_told_once_of_a_default_that_is_dropped(run, capsys):
+    refusal = "Unsupported parameter: 'temperature'."
+    with Server(lambda body: error(400, refusal) if "temperature" in body else solve(body)) as server:
+        assert run(server, "--limit", 10) == 0
+    assert capsys.readouterr().err.count("rejects Moot's default temperature") == 1
 
 
 @pytest.mark.parametrize("urls", [1, 2])
@@ -172,6 +186,49 @@ def test_a_limit_that_leaves_turns_empty_stops_the_run_and_can_be_raised(
         assert len({expression_in(body) for body in server.requests}) <= 12
         assert run(server, *flags, f"--set={seat}.sampling.max_tokens=300") == 0
     assert [all(turn.text for turn in trace.turns) for trace in saved(tmp_path)] == [True] * problems
+
+
+def thinks_unmarked(body):
+    """As vLLM with no reasoning parser, and a template that opens the thought."""
+    thought = "The answer is 61. Or is it?"
+    if body["max_tokens"] < 600:
+        return completion(thought, "length")
+    return f"{thought}\n</think>\n\n{JUDGEMENT if is_judging(body) else solve(body)}"
+
+
+def test_a_thought_that_the_template_opens_gets_room_and_is_never_graded(run, tmp_path, capsys):
+    with Server(thinks_unmarked) as server:
+        assert run(server, "--limit", 5, debate__score=True) == 0
+        assert run(server, out="short", debate__sampling__max_tokens=100) == 2
+    assert [(trace.correct, trace.score) for trace in saved(tmp_path)] == [(True, 0.8)] * 5
+    assert not any("61" in turn.text for trace in saved(tmp_path) for turn in trace.turns)
+    assert "Raise debate.sampling.max_tokens" in capsys.readouterr().err
+    assert len(saved(tmp_path, "short")) <= 8
+
+
+def test_ordinary_replies_that_are_cut_cost_one_easy_question(run, tmp_path):
+    def behave(body):
+        return "2" if "only the number" in prompt_of(body) else completion("On and on", "length")
+
+    with Server(behave) as server:
+        assert run(server, "--limit", 5, debate__rounds=1) == 0
+    assert Counter(body["max_tokens"] for body in server.requests) == {512: 15, 4096: 1}
+    assert {turn.text for trace in saved(tmp_path) for turn in trace.turns} == {"On and on"}
+
+
+def test_with_a_limit_of_the_users_one_reply_brings_full_speed(run):
+    async def behave(body):
+        """No debate can end until all have begun, for want of any reply but the first."""
+        if len(server.requests) == 3 * 20:
+            all_begun.set()
+        if body is not server.requests[0]:
+            await asyncio.wait_for(all_begun.wait(), 5)
+        return solve(body)
+
+    all_begun = asyncio.Event()
+    with Server(behave) as server:
+        assert run(server, "--limit", 20, debate__sampling__max_tokens=100) == 0
+    assert len(server.requests) == 3 * 20
 
 
 def test_an_evaluation_only_reports_empty_turns(run, capsys):

@@ -330,10 +330,33 @@ async def test_reasoning_is_kept_apart(answer, on_text):
         assert await engine.generate(ASK, on_text) == Reply("It is 71.", "stop", 10, 5, "Perhaps 61.")
 
 
-async def test_a_cut_thought_with_no_mark_is_known_from_the_reply_before():
+@pytest.mark.parametrize(
+    ("before", "check", "is_thought"),
+    [
+        (["Hm.\n</think>\n71"], [], True),
+        (["Hm.\n</think>\n71", "71"], [], True),
+        (["71", "71", "Hm.\n</think>\n71"], [], False),
+        ([], ["\n</think>\n\n2"], True),
+        ([], [error(400, "The maximum context length is 2048."), "Easy.</think>2"], True),
+        ([], ["2"], False),
+        ([], [completion("On and on", "length")], False),
+        ([], [error(400, "No.")], False),
+    ],
+)
+async def test_a_cut_reply_with_no_mark_is_told_by_those_that_finish(before, check, is_thought):
     cut = completion("Perhaps 61", "length")
-    async with client(in_turn("Hm.\n</think>\n71", cut, "71", cut)) as engine:
-        assert [(await engine.generate(ASK)).text for _ in range(4)] == ["71", "", "71", "Perhaps 61"]
+    async with client(server := in_turn(*before, cut, *check, cut)) as engine:
+        replies = [await engine.generate(ASK) for _ in range(len(before) + 2)][-2:]
+    split = ("Perhaps 61", "") if is_thought else (None, "Perhaps 61")
+    assert [(reply.reasoning, reply.text) for reply in replies] == [split] * 2
+    assert len(server.requests) == len(before) + len(check) + 2
+
+
+async def test_a_judges_enforced_json_says_nothing_about_a_debaters_thoughts():
+    async with client(in_turn("{}", "{}", "Hm.</think>71", completion("Perhaps 61", "length"))) as engine:
+        for request in [replace(ASK, json_schema={"type": "object"})] * 2 + [ASK]:
+            await engine.generate(request)
+        assert (await engine.generate(ASK)).text == ""
 
 
 @whole_and_streamed

@@ -68,14 +68,12 @@ class CompletionReader:
         """Whether it ends a thought that the server's chat template must have begun."""
         content = "".join(self._text)
         lone = any(thought.closes in content and thought.opens not in content for thought in THOUGHTS)
-        return lone and bool(split_reasoning(content).reasoning)
+        return lone and split_reasoning(content).text != content
 
-    def reply(self, starts_in_thought: bool = False) -> Reply:
+    def reply(self) -> Reply:
         """The reasoning is empty, and not None, where the server says that it hid some."""
         finish_reason, content = self._ending(), _storable(self._text)
         inline, text = split_reasoning(content) if self._request.messages else ("", content)
-        if starts_in_thought and finish_reason == "length" and text == content:
-            inline, text = content.strip(), ""
         reasoning = _storable(self._reasoning).strip()
         estimate = self._estimated_usage(reasoning + content, finish_reason)
         prompt_tokens, completion_tokens = self._reported_usage() or (0, 0)
