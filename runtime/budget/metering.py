@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import UUID, uuid4
@@ -27,12 +27,13 @@ class Account:
         return await self.ledger.call(method, self.id, *arguments)
 
 
-@asynccontextmanager
-async def opened_account(ledger: LedgerHandle | None) -> AsyncIterator[Account | None]:
+def opened_account(ledger: LedgerHandle | None) -> AbstractAsyncContextManager[Account | None]:
     """Open it in a process that outlives those which spend from it. With no ledger there is no account."""
-    if ledger is None:
-        yield None
-        return
+    return _opened(ledger) if ledger else nullcontext()
+
+
+@asynccontextmanager
+async def _opened(ledger: LedgerHandle) -> AsyncIterator[Account]:
     account = Account(ledger, uuid4())
     await account.call("open_account")
     try:

@@ -27,6 +27,10 @@ class Unavailable(Unanswered):
     """The server, or a gateway before it, says that it is down or still starting."""
 
 
+class Flagged(RequestError):
+    """The provider's moderation stopped this prompt or its reply, or the model refused it."""
+
+
 class LimitRefused(InputError):
     """The server does not take this `max_tokens`, though it might take another."""
 

@@ -20,7 +20,7 @@ from ...agents.errors import ContextOverflow, InputError, MootError, RequestErro
 from ...agents.reasoning import ReasoningSplitter
 from ..config import ModelSettings
 from ..notices import notify
-from .interface import LimitRefused, OnText, Request, Unanswered, Unavailable, Unreachable
+from .interface import Flagged, LimitRefused, OnText, Request, Unanswered, Unavailable, Unreachable
 from .providers.bodies import Rejections, RequestBody
 from .providers.completions import CompletionReader
 from .providers.credentials import Credentials
@@ -245,8 +245,10 @@ class OpenAIEngine:
                 return InputError(
                     f"The server rejects your {' or '.join(settings)}: change or unset it. {said}"
                 )
-            case FaultKind.REQUEST | FaultKind.FLAGGED:
+            case FaultKind.REQUEST:
                 return RequestError(said)
+            case FaultKind.FLAGGED:
+                return Flagged(said)
             case FaultKind.UNREACHABLE:
                 silence = Unreachable(said)
                 silence.url = self.url

@@ -14,7 +14,8 @@ _REPLACE_EVERY = 60.0
 class MissingJudgements:
     def __init__(self, shards: Shards, count: int, may_ask: Callable[[], bool]) -> None:
         self.count, self._shards, self._may_ask = count, shards, may_ask
-        self.reason = "The judge gave no usable score"
+        self.reason: str | None = None
+        """Why the last one that this command asked for is missing, unless the budget stopped it."""
         self._unsaved: list[Trace] = []
         self._saved_at = time.monotonic()
 
@@ -41,6 +42,8 @@ class MissingJudgements:
 
     def describe(self, label: str) -> str:
         missing = f"{label} lacks {counted(self.count, 'judgement')}."
+        if self.reason:
+            missing += f" {self.reason}."
         if self.are_askable:
-            return f"{missing} {self.reason}. Run again to ask the judges alone."
+            return f"{missing} Run again to ask the judges alone."
         return f"{missing} A new --out with --from asks the judges again."

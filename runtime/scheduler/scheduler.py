@@ -15,7 +15,7 @@ from ..blocking import first_error
 from ..budget.ledger import LedgerHandle
 from ..budget.pacing import Pacing
 from ..budget.spending import BudgetSpent, Spending, budget_of, read_spent, write_spent
-from ..engines.interface import EngineLost
+from ..engines.interface import EngineLost, Flagged
 from ..hosting.hardware import Hardware
 from ..hosting.outages import ServerDown
 from ..hosting.pool import with_replays
@@ -29,6 +29,8 @@ from .workers import Reservation, WorkerPools
 _SAVE_EVERY = 2.0
 _MOST_UNSAVED = 20_000
 _FAILURES_IN_A_ROW = 100
+_OF_ONE_PROBLEM = (ContextOverflow, Flagged)
+"""Failures that say nothing about the seat that met them."""
 
 
 @dataclass
@@ -153,6 +155,8 @@ class Scheduler:
             self._fail(job, debate, error)
         else:
             self._failures_in_a_row, self._has_worked = 0, True
+            if job.team.scored and debate.trace and debate.trace.score is None:
+                job.unjudged.reason = "The judge gave no usable score"
 
     def _keep(self, job: GenerationJob, trace: Trace, saved: Trace | None) -> None:
         before = job.spent if self._pacing else None
@@ -183,7 +187,7 @@ class Scheduler:
         if (lasting and self._has_worked) or (debate.trace and not lasting):
             return
         self._failures_in_a_row += 1
-        others_are_paid = self._probation.is_mixed(job) and not isinstance(error, ContextOverflow)
+        others_are_paid = self._probation.is_mixed(job) and not isinstance(error, _OF_ONE_PROBLEM)
         most = probation.LONGEST if others_are_paid and not self._has_worked else _FAILURES_IN_A_ROW
         if self._failures_in_a_row >= most:
             failed = "judgements" if debate.trace else "debates"
@@ -191,22 +195,26 @@ class Scheduler:
 
     async def _save(self, stopping: asyncio.Event) -> None:
         """Never cancelled, so that an interrupt cannot come between taking records and writing them."""
-        written = None
+        written, counted = None, self._spent().tokens
         while True:
             with suppress(TimeoutError):
                 await asyncio.wait_for(stopping.wait(), _SAVE_EVERY)
-            last, spent = stopping.is_set(), self._spent_elsewhere + self._spent_here()
+            last, spent = stopping.is_set(), self._spent()
             if not self._pacing and spent != written:  # With no ledger to keep count for a later budget.
                 await asyncio.to_thread(write_spent, self.jobs[0].run, written := spent)
+            if new_tokens := spent.tokens - counted:
+                self._tokens.inc(new_tokens)
+                counted = spent.tokens
             for job in self.jobs:
                 if records := await job.save(last):
                     self._debates.inc(len(records), {"outcome": "saved"})
-                    turns = (turn for record in records for turn in record["turns"])
-                    if tokens := sum(turn["prompt_tokens"] + turn["completion_tokens"] for turn in turns):
-                        self._tokens.inc(tokens)
             self._changed.set()
             if last:
                 return
+
+    def _spent(self) -> Spending:
+        """By the whole run folder, on the debates that it has kept."""
+        return self._spent_elsewhere + self._spent_here()
 
     def _spent_here(self) -> Spending:
         return sum((job.spent for job in self.jobs), Spending())

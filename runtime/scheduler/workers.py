@@ -170,9 +170,9 @@ class WorkerPools:
         """The trace's first `known` turns are from before this call."""
         replicas = {key: member.handle for key, member in reserved.replicas.items()}
         trace: Trace = await actor.handle.call(method, reserved.team, *about, replicas, reserved.account)
-        for turn in trace.turns[known:]:
-            if key := self._model_keys[reserved.team].get(turn.agent):
-                self.host.note_answer(key)
+        keys = self._model_keys[reserved.team]
+        for key in {keys[turn.agent] for turn in trace.turns[known:] if turn.agent in keys}:
+            self.host.note_answer(key)
         return trace
 
     def _team_pool(self, name: str, actor: type[_TeamActor], bounds: PoolSettings) -> Pool:

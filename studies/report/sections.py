@@ -36,6 +36,8 @@ def sweep_sections(run: Run) -> Iterator[dict[str, object]]:
 
 
 def team_section(run: Run, traces: Sequence[Trace]) -> dict[str, object] | None:
+    if any(trace.problem.checker for trace in traces):  # It marks only verdicts, and no agent's answer.
+        return None
     whole = bool(conditions_of(run.url))
     if not whole and not any(trace.rounds and len(trace.rounds[0]) > 1 for trace in traces):
         return None

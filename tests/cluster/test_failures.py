@@ -146,6 +146,16 @@ def test_a_seat_that_cannot_work_is_found_after_a_few_debates(run, seat, refusal
             assert run(server, "--limit", 2, debate__score=True, **{f"{seat}__model__name": "good"}) == 0
 
 
+def test_flagged_problems_that_come_first_are_not_taken_for_a_bad_seat(run, tmp_path):
+    def behave(body):
+        is_flagged = int(expression_in(body).removesuffix("+1")) < 20
+        return error(403, "Your input was flagged.") if is_flagged else solve(body)
+
+    with Server(behave) as server:
+        assert run(server, "--limit", 25, agents__agent_2__sampling__temperature=0.2) == 1
+    assert len(saved(tmp_path)) == 5
+
+
 def test_a_wrong_url_for_one_seat_is_not_taken_for_an_outage(run, capsys):
     with Server() as dead:
         pass

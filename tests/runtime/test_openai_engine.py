@@ -13,7 +13,7 @@ from moot.agents.debate.chat import Reply, system, user
 from moot.agents.errors import ContextOverflow, InputError, MootError, RequestError
 from moot.runtime.config import ModelSettings
 from moot.runtime.engines import openai as openai_engine
-from moot.runtime.engines.interface import FailedTry, LimitRefused, Request, Unanswered, Unreachable
+from moot.runtime.engines.interface import FailedTry, Flagged, LimitRefused, Request, Unanswered, Unreachable
 from moot.runtime.engines.providers.credentials import Credentials
 from moot.runtime.engines.providers.faults import Fault, FaultKind
 from support.server import Server, completion, drip, error, events
@@ -253,13 +253,13 @@ async def test_a_vague_complaint_costs_the_samplers_only_if_that_helps():
 @pytest.mark.parametrize(
     ("answer", "kind", "named"),
     [
-        (lambda: error(403, "Your input was flagged for violence."), RequestError, "flagged"),
-        (lambda: error(400, "Flagged: 'my card has insufficient funds'"), RequestError, "Flagged"),
+        (lambda: error(403, "Your input was flagged for violence."), Flagged, "flagged"),
+        (lambda: error(400, "Flagged: 'my card has insufficient funds'"), Flagged, "Flagged"),
         (lambda: error(403, "Your access was terminated for a violation."), InputError, "key was refused"),
-        (lambda: error(403, "Request blocked."), RequestError, "blocked"),
-        (lambda: completion(None, refusal="I cannot help."), RequestError, "I cannot help"),
-        (lambda: completion([{"type": "refusal", "refusal": "No."}]), RequestError, "No."),
-        (lambda: completion("The ans", "content_filter"), RequestError, "content_filter"),
+        (lambda: error(403, "Request blocked."), Flagged, "blocked"),
+        (lambda: completion(None, refusal="I cannot help."), Flagged, "I cannot help"),
+        (lambda: completion([{"type": "refusal", "refusal": "No."}]), Flagged, "No."),
+        (lambda: completion("The ans", "content_filter"), Flagged, "content_filter"),
         (lambda: error(403, "Country, region, or territory not supported"), InputError, "key was refused"),
         (lambda: error(403, "Forbidden"), InputError, "key was refused"),
         (

@@ -10,13 +10,14 @@ from selenium.webdriver.support.wait import WebDriverWait
 
 from moot.agents.debate.chat import system, user
 from moot.agents.debate.trace import Trace, Turn
-from moot.agents.problem import Problem
+from moot.agents.problem import Checker, Problem
 from moot.cluster.cli.app import main
 from moot.runtime.store.run import Run
 from moot.runtime.store.shards import Shards
 from moot.studies import run_status, summarise, write_report
 from moot.studies.report.answer import meaning
 from moot.studies.report.debates import SAMPLE, read_debates
+from moot.studies.report.sections import team_section
 from support.browser import chromium, overflows
 
 HOSTILE = "</pre></script><img src=x onerror=\"document.title='run'\">{{ 7 * 7 }}"
@@ -118,6 +119,13 @@ def test_every_task_of_an_evaluation_can_be_read(tmp_path):
     page = Path(write_report(run.url)).read_text()
     assert all(said in page for said in ("Of task a.", "Of task b.", "all 2 debates"))
     assert "moot export" not in page
+
+
+def test_team_sizes_are_not_graded_by_a_gold_that_a_checker_overrules(tmp_path):
+    traces = [debate(n, "112", "111", "1") for n in range(12)]
+    checked = [replace(trace, problem=replace(trace.problem, checker=Checker("mine"))) for trace in traces]
+    run = stored(tmp_path, traces)
+    assert team_section(run, traces) and not team_section(run, checked)
 
 
 def test_a_large_run_is_counted_whole_and_sampled_evenly(tmp_path):

@@ -9,9 +9,10 @@ from dataclasses import dataclass, field
 import pytest
 
 from moot.agents.debate.chat import user
-from moot.agents.errors import ContextOverflow, InputError, RequestError
+from moot.agents.errors import ContextOverflow, InputError
 from moot.agents.problem import Problem
 from moot.cluster.recipe.loading import load_recipe
+from moot.runtime.engines.interface import Flagged
 from moot.runtime.engines.opening import open_engine
 from support.providers import FLAGGED, STAND_INS, StandIn
 from support.thinker import ANSWER, CONTEXT, THOUGHT
@@ -78,9 +79,8 @@ async def overflow(served):
 
 
 async def flagged(served):
-    with pytest.raises(RequestError) as raised:
+    with pytest.raises(Flagged):
         await served.ask([user(FLAGGED)])
-    assert type(raised.value) is RequestError
 
 
 async def no_credit(served):
