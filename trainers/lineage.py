@@ -83,6 +83,20 @@ class Lineage:
         return next(reversed(self.kept), None)
 
     @property
+    def undecided(self) -> str | None:
+        """The first stage that is unfinished, or whose model the guard has yet to compare."""
+        later = list(self.tried)[1:] if self.guarded else []
+        for path in filter(self.find, self.paths):
+            is_unchecked = (
+                path in later
+                and self.made_a_model(path)
+                and not self._is_done(guard_path(path, "comparison"))
+            )
+            if is_unchecked or not self._is_done(path):
+                return path
+        return None
+
+    @property
     def goes_past_sft(self) -> bool:
         return bool(self.tried.keys() - {"sft"})
 
@@ -95,6 +109,9 @@ class Lineage:
         """DPO with no pair takes no step."""
         stage = self.find(path)
         return bool(self.is_awaited(path) or (stage and stage.result and stage.result.get("steps") != 0))
+
+    def _is_done(self, path: str) -> bool:
+        return bool(self.is_awaited(path) or ((stage := self.find(path)) and stage.result))
 
     def _is_kept(self, path: str, is_first: bool) -> bool:
         if not self.made_a_model(path):

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import islice
 from typing import Any
 
@@ -11,6 +11,7 @@ from rich.console import RenderableType
 
 from ...agents.config import TaskSettings
 from ...agents.debate.trace import Trace
+from ...agents.errors import InputError
 from ...agents.sections import Section
 from ...agents.tasks.sources import MOST_GENERATED
 from ...runtime.scheduler.job import GenerationJob
@@ -71,6 +72,7 @@ class RunContext:
         self.splits = DataSplits(recipe, run, trains or self.trains_final_only, evaluate_on)
         self.planned: dict[str, Decision] = {}
         """Empty once the plan is being carried out, when the run folder itself is up to date."""
+        self._before_the_plan = cache(run.find)
         self.debate_job: GenerationJob | None = None
         self._debates_read: list[Trace] = []
         self.failures: list[str] = []
@@ -83,11 +85,10 @@ class RunContext:
 
     def replaced(self) -> list[str]:
         """The stages whose results the plan so far changes."""
-        decisions = self.planned.values()
         return [
             d.path
-            for d in decisions
-            if d.needs_work or (d.action == "borrow" and d.stage != self.run.find(d.path))
+            for d in self.planned.values()
+            if d.needs_work or (d.action == "borrow" and d.stage != self._before_the_plan(d.path))
         ]
 
     def find(self, path: str) -> StageFolder | None:
@@ -121,11 +122,14 @@ class RunContext:
 
     def standing_model(self, lineage: Lineage) -> SourceModel:
         """The last that was kept. It is not known while the guard has yet to decide."""
-        for path in filter(self.find, lineage.paths):
-            self.finished(path)
+        if path := lineage.undecided:
+            raise InputError(
+                f"The {path} stage of {self.run} is unfinished, or the guard has yet to compare its model: "
+                f"run `moot {path.partition('/')[0]}` first."
+            )
         model = self.model(lineage.final or lineage.paths[0])
-        undecided = (self.awaited(guard_path(path, "comparison")) for path in list(lineage.tried)[1:])
-        return replace(model, made_by=next(filter(None, undecided), model.made_by))
+        comparisons = (self.awaited(guard_path(path, "comparison")) for path in list(lineage.tried)[1:])
+        return replace(model, made_by=next(filter(None, comparisons), model.made_by))
 
     def trained_stages(self, *others: str) -> list[StageFolder]:
         """All that have learned from problems, whether or not their models were kept."""

@@ -10,6 +10,7 @@ from ...agents.debate.trace import Trace
 from ...agents.errors import InputError
 from ...agents.problem import Problem
 from ...agents.tasks.loading import Split, load_problems
+from ...agents.tasks.siblings import posed_like
 from ...agents.tasks.twins import ProblemSet
 from ...runtime.store.run import Run
 from ...runtime.store.shards import Shards
@@ -51,7 +52,7 @@ class DataSplits:
         if not guard.limit:
             return None
         if guard.task:
-            task = guard.task.as_of(self.run.first_format)
+            task = posed_like(guard.task, recipe.task)
             task = task.varied(limit=task.limit or (None if task.is_table else guard.limit))
             source, limit = partial(self.load, task, "train" if task.has_test_split else "all"), guard.limit
         else:

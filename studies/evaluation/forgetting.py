@@ -5,6 +5,7 @@ from statistics import fmean
 from typing import TypedDict
 
 from ...agents.debate.trace import Trace
+from ...agents.debate.transcript import untagged
 from ...trainers.chat.checks import chat_checks
 from .marks import Attempt
 from .summary import paired_gain
@@ -21,7 +22,7 @@ class ChatScores(TypedDict):
 
 
 def chat_scores(base: Iterable[Trace], trained: Iterable[Trace]) -> list[ChatScores]:
-    """A reply that is missing, or was cut short, fails its check."""
+    """A reply that was cut short is marked as far as it goes, so that brevity alone earns nothing."""
     sides, rows = [_marked(base), _marked(trained)], []
     for name in ("instructions", "follow_ups", "all"):
         old, new = ([each for each in side if name in ("all", each.problem.category)] for side in sides)
@@ -44,7 +45,7 @@ def describe_chat(row: ChatScores) -> str:
 
 
 def _marked(traces: Iterable[Trace]) -> list[Attempt]:
-    replies = {trace.problem.id: trace.answer or "" for trace in traces}
+    replies = {trace.problem.id: trace.answer or untagged(trace.turns[0].text) for trace in traces}
     return [
         Attempt(check.problem, 0, reply, {"accuracy": float(check.passes(reply))}, {})
         for check in chat_checks()

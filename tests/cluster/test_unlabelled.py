@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import shutil
 from pathlib import Path
 
 import pytest
@@ -143,6 +142,20 @@ def test_a_planted_bad_generation_is_set_aside(world, tmp_path, capsys, has_gold
     assert served(longer) == f"{longer}/generations/3/sft/model"
 
 
+def test_a_few_gold_answers_of_the_users_own_guard_a_run_with_none(world, tmp_path):
+    run, few = tmp_path / "run", write_rows(tmp_path / "few.jsonl", sums([*range(5), 100, 101]))
+    settings = {
+        "stages": "['debate', 'sft']",
+        "use_gold": "false",
+        "guard__limit": 50,
+        "guard__task__source": few,
+    }
+    assert world.run(run, unanswered(sums(range(30))), **settings) == 0
+    kept_back = debated(run, "guard/sft/replies")
+    assert {"p100", "p101"} <= kept_back and kept_back.isdisjoint(debated(run, "debate"))
+    assert Run(run).finished("guard/sft/comparison").result["metric"] == "accuracy"
+
+
 def test_a_generation_with_nothing_to_learn_from_is_passed_over(world, tmp_path, capsys):
     world.bad, run = "/sft/model", tmp_path / "run"
     assert world.run(run, sums(range(40)), stages="['debate', 'sft', 'generations']") == 0
@@ -163,6 +176,8 @@ def test_a_run_resumes_inside_a_generation_and_the_control_follows(world, tmp_pa
     world.fails_at = "generations/2/dpo"
     assert world.run(run, rows, **settings) == 1
     assert run_status(run)["model"] == "generations/2/sft"
+    assert main(["eval", "--out", str(run)]) == 2
+    assert "run `moot generations` first" in " ".join(capsys.readouterr().err.split())
     world.fails_at, world.trained = None, {}
     assert world.run(run, rows, **settings) == 0
     # One agent's samples all agree here, so the control's DPO has no pair and is passed over.
@@ -190,8 +205,9 @@ def test_dpo_comes_before_grpo(world, tmp_path, capsys):
     assert "DPO comes before GRPO" in capsys.readouterr().err
     assert main(["dpo", "--from", str(old), "--out", str(new)]) == 0
     assert (served(old), served(new)) == (f"{old}/grpo/model", f"{new}/dpo/model")
-    assert main(["grpo", "--out", str(new), "--set=guard.limit=3"]) == 2
-    assert "trained on problems that the guard would keep back" in " ".join(capsys.readouterr().err.split())
+    for stage, said in (("grpo", "has yet to compare"), ("dpo", "problems that the guard would keep back")):
+        assert main([stage, "--out", str(new), "--set=guard.limit=3"]) == 2
+        assert said in " ".join(capsys.readouterr().err.split())
     assert main(["grpo", "--out", str(new), "--set=grpo.screen=8"]) == 0
     assert world.trained[f"{new}/grpo"][0] == f"{new}/dpo/model"
     assert len(list(Shards(Run(new).finished("screening")))) == 8 * 4
@@ -212,7 +228,6 @@ def test_chat_is_mixed_in_and_forgetting_is_measured(world, tmp_path, capsys):
     scores = {row["checks"]: row for row in json.loads((run / "forgetting/summary.json").read_text())}
     assert (scores["instructions"]["base"], scores["instructions"]["internalized"]) == (0.5, 0)
     assert "0.0% of 100 checks, against 30.0% for the base model" in " ".join(capsys.readouterr().out.split())
-    shutil.rmtree(run / "forgetting")
     assert world.run(run, sums(range(30)), stages=stages, guard__limit=0, chat__share=0) == 2
 
 

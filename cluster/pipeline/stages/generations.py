@@ -11,6 +11,7 @@ from typing import TypedDict
 from ....agents.config import TaskSettings
 from ....agents.errors import InputError
 from ....agents.problem import Problem
+from ....agents.tasks.siblings import posed_like
 from ....agents.tasks.twins import key_of
 from ....runtime.progress import console
 from ....runtime.scheduler.job import GenerationJob, debates_section
@@ -104,7 +105,8 @@ def _lessons(context: RunContext, count: int, voters: int) -> Iterator[Lesson]:
 
 def _new_problems(context: RunContext) -> Iterator[tuple[TaskSettings, list[Problem]]]:
     """Each generation's task and problems. When a task runs out, its least debated problems come again."""
-    recipe, splits, tasks = context.recipe, context.splits, context.recipe.generations.tasks
+    recipe, splits = context.recipe, context.splits
+    tasks = [posed_like(task, recipe.task) for task in recipe.generations.tasks]
     for task in tasks:
         _refuse_evaluation_task(task, context)
     task, problems = recipe.task, list(splits.for_debates()())
@@ -112,7 +114,7 @@ def _new_problems(context: RunContext) -> Iterator[tuple[TaskSettings, list[Prob
     for index in range(recipe.generations.count):
         times.update(key_of(problem, recipe.twins) for problem in problems)
         yield task, problems
-        task = tasks[min(index, len(tasks) - 1)].as_of(context.run.first_format) if tasks else recipe.task
+        task = tasks[min(index, len(tasks) - 1)] if tasks else recipe.task
         wanted = (tasks and task.limit) or usual
         enough = wanted + len(times) + recipe.guard.limit
         offered = (p for p in splits.for_training(task.varied(limit=enough))() if p not in splits.held_out)
