@@ -113,7 +113,7 @@ def choose(evidence: Evidence, teams: Collection[str], kinds: Mapping[str, TeamK
         return lead["difference"] <= max(margin / 100, lead["stderr"])
 
     as_good = [team for team in teams if team == leader or is_as_good(team)]
-    cheapest = min(as_good, key=evidence.cost)
+    cheapest = min(as_good, key=lambda team: (evidence.cost(team), simplicity(kinds[team])))
     # Between personas of about one price, a few tokens should not outweigh the better score.
     cost, tokens = evidence.cost(cheapest)
     alike = (team for team in as_good if evidence.cost(team) <= (cost * _SAME_PRICE, tokens * _SAME_PRICE))

@@ -81,7 +81,6 @@ def test_money_decides_between_models_and_a_ratio_caps_the_cost(tmp_path, monkey
     settings = SMALL | {
         "model__prompt_price": 1,
         "debate__agents": 1,
-        "debate__rounds": 1,
         "tune__models": [{"name": "large", "prompt_price": 20}],
     }
     found = tuned(tmp_path / "free", 100, **settings)
@@ -185,6 +184,7 @@ def test_open_answers_are_judged_and_problems_with_no_gold_are_refused(tmp_path,
     )
     with Server(behave) as server:
         assert moot("tune", server, tmp_path / "none", "--problems", problems, task__kind="number") == 2
+        assert moot("tune", server, tmp_path / "none", use_gold="false") == 2
         assert "has no answer" in capsys.readouterr().err and not server.requests
         assert moot("tune", server, tmp_path / "run", "--problems", problems, **small) == 0
     found = json.loads((tmp_path / "run/tune/summary.json").read_text())

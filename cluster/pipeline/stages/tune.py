@@ -49,6 +49,8 @@ class TuneStage(Stage):
         recipe = self.recipe
         if recipe.debate.protocol == "statements":
             raise InputError("Tuning compares answers, and the statements protocol gives grades.")
+        if not recipe.use_gold:
+            raise InputError("Tuning chooses a team by its marks, and use_gold = false hides what marks it.")
         held_out = self._task("test", recipe.eval.limit, unlike=())
         self._training = training = self._task("train", recipe.tune.limit, unlike=held_out.problems)
         seats = own_seats(recipe.agents, self.context.team, training.problems[0])
