@@ -10,6 +10,7 @@ from ...agents.sections import Section
 from ...runtime.teams.speakers import AgentSpec
 from ...runtime.teams.spec import TeamSpec
 from ...studies.evaluation.methods import room_for_a_debate
+from ...trainers.config import Ladder
 
 
 class StudentSeat(AgentSpec):
@@ -29,12 +30,14 @@ class StudentSeat(AgentSpec):
         return super().section().plus({"model": self.model.section_of("dtype")})
 
 
-def seated(team: TeamSpec, student: str) -> TeamSpec:
+def seated(team: TeamSpec, student: str, ladder: Ladder) -> TeamSpec:
+    """Each seat has room for the longest rung that the student was taught."""
     model = team.agents[0].model.embedded(student)
 
     def taken(seat: AgentSpec) -> StudentSeat:
         own = {field.name: getattr(seat, field.name) for field in fields(seat)}
-        return StudentSeat(**own | {"model": model, "sampling": room_for_a_debate(seat.sampling, team)})
+        written = team if ladder.full or ladder.first_round else team.one_round(seat)
+        return StudentSeat(**own | {"model": model, "sampling": room_for_a_debate(seat.sampling, written)})
 
     return team.varied(agents=tuple(map(taken, team.agents)))
 

@@ -96,7 +96,7 @@ def _lessons(context: RunContext, count: int, voters: int) -> Iterator[Lesson]:
             fingerprint = Fingerprint(debates_section(seats, task), inputs)
         else:
             student = lesson.student("sft")
-            seats = seated(team, student.path)
+            seats = seated(team, student.path, context.recipe.sft.ladder)
             fingerprint = student.fingerprint("student", debates_section(seats, task), {})
         path = lesson.path("debate")
         job = GenerationJob(path, seats, problems.copy, context.run, path, fingerprint, may_borrow=True)
