@@ -19,6 +19,8 @@ def code_digests(settings: Any) -> dict[str, int]:
     """For each of a user's functions among the settings that shape a stage, by its name."""
     if isinstance(settings, FunctionRef):
         return {str(settings): code_digest(settings)} if ":" in settings else {}
+    if isinstance(settings, tuple):
+        return code_digests(dict(enumerate(settings)))
     if not isinstance(settings, dict):
         return {}
     unused = settings.unused if isinstance(settings, Section) else ()

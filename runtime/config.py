@@ -269,6 +269,8 @@ class AgentSettings(Settings):
     """Worked examples, in place of the task's."""
     document: str | None = None
     """A column of the problem file whose text this agent alone is shown."""
+    tools: Annotated[tuple[MaybeFunction, ...], BeforeValidator(listed)] = ()
+    """Its [tools](tools.md): `python`, which runs its programs in a sandbox, or your `module:function`."""
     model: ModelSettings | None = None
     """Keys that differ from `[model]`."""
     sampling: Sampling | None = None

@@ -12,14 +12,19 @@ from ..errors import ContextOverflow
 from ..grading import read_answer
 from ..problem import Problem
 from ..reasoning import split_reasoning
+from ..tools.programs import answer_in
+from ..tools.toolbox import Toolbox, ToolTurn
+from ..tools.uses import ToolUse
 from . import prompts
-from .chat import Chat, Message, Reply, user
+from .chat import Chat, Listener, Message, Reply, user
 from .documents import document, with_documents
 from .personas import INTERNALIZED, Persona
 from .trace import Turn
 from .transcript import verdict_text
 
 Form = TypeVar("Form", bound=BaseModel)
+Prompt = Callable[[Sequence[Turn]], list[Message]]
+"""Makes a prompt that quotes some turns."""
 
 
 def schema_of(form: type[BaseModel]) -> dict[str, Any]:
@@ -27,8 +32,12 @@ def schema_of(form: type[BaseModel]) -> dict[str, Any]:
     return form.model_json_schema() | {"additionalProperties": False}
 
 
-def answer_of(text: str, finish_reason: str, persona: str, problem: Problem) -> str | None:
+def answer_of(
+    text: str, finish_reason: str, persona: str, problem: Problem, uses: Sequence[ToolUse] | None = None
+) -> str | None:
     """The answer in a debater's turn."""
+    if uses and uses[-1].is_answer:
+        return None if uses[-1].failed else answer_in(uses[-1].result, problem)
     finished = finish_reason == "stop"
     if persona == INTERNALIZED.name:  # What its inner agents said on the way is not its answer.
         return read_answer(verdict_text(text) or text, problem) if finished else None
@@ -50,7 +59,8 @@ class Speaker:
         self, problem: Problem, turns: Sequence[Turn], reader: AnswerReader = read_answer
     ) -> list[Turn]:
         """The turns with the text that this speaker may see. Whatever quotes a turn takes it from here."""
-        return await self.anonymizer.show(problem, turns, reader) if self.anonymizer else list(turns)
+        whole = [turn.with_calls() for turn in turns]
+        return await self.anonymizer.show(problem, whole, reader) if self.anonymizer else whole
 
     def record(self, reply: Reply, round: int, answer: str | None, persona: str | None, **told: Any) -> Turn:
         counts = reply.prompt_tokens, reply.completion_tokens
@@ -76,13 +86,16 @@ class Agent(Speaker):
     rules: Rules
     documents: Sequence[str] = ()
     """The columns of a problem that this agent is shown, and others are not."""
+    toolbox: Toolbox | None = field(default=None, kw_only=True)
+    listener: Listener | None = field(default=None, kw_only=True)
+    """Who watches a turn with tools, which takes several requests."""
 
     async def hear(
         self, problem: Problem, round: int, seen: Sequence[Turn], reader: AnswerReader = read_answer
     ) -> Sequence[Turn]:
         """`read`, in the round's order. Nothing is hidden from an agent who sees only itself."""
         if self.anonymizer is None or all(turn.agent == self.name for turn in seen):
-            return seen
+            return [turn.with_calls() for turn in seen]
         return await self.read(problem, self.anonymizer.order(seen, round), reader)
 
     async def speak(
@@ -92,25 +105,49 @@ class Agent(Speaker):
         seen, persona = await self.hear(problem, round, seen), self.persona.on(problem)
         own = prompts.paragraphs(*(document(problem, column) for column in self.documents))
         asked = with_documents(problem, self.documents) if persona == INTERNALIZED else problem
-        reply, dropped = await self.reply_to(
-            lambda fitting: prompts.messages(self.name, persona, asked, fitting, self.rules, note, own), seen
-        )
-        answer = answer_of(reply.text, reply.finish_reason, persona.name, problem)
+
+        def prompt(fitting: Sequence[Turn]) -> list[Message]:
+            return prompts.messages(self.name, persona, asked, fitting, self.rules, note, own)
+
+        if self.toolbox:
+            reply, dropped, uses = await self._reply_with(self.toolbox, problem, prompt, seen)
+        else:
+            (reply, dropped), uses = await self.reply_to(prompt, seen), None
+        answer = answer_of(reply.text, reply.finish_reason, persona.name, problem, uses)
         told = prompts.paragraphs(own, note) or None
-        return self.record(reply, round, answer, persona.name, note=told, dropped_turns=dropped)
+        return self.record(
+            reply, round, answer, persona.name, note=told, dropped_turns=dropped, tool_calls=uses
+        )
+
+    async def _reply_with(
+        self, toolbox: Toolbox, problem: Problem, prompt: Prompt, seen: Sequence[Turn]
+    ) -> tuple[Reply, int | None, tuple[ToolUse, ...] | None]:
+        hear, dropped = self.listener and self.listener(self.name), None
+        turn = ToolTurn(toolbox, problem, hear or (lambda _: None))
+
+        async def ask(exchange: Sequence[Message]) -> Reply:
+            nonlocal dropped
+            reply, dropped = await self.reply_to(
+                lambda fitting: [*prompt(fitting), *exchange], seen, tools=toolbox.schemas, within=hear
+            )
+            return reply
+
+        reply = await turn.take(ask)
+        if hear:
+            hear(None)
+        return reply, dropped, tuple(turn.uses) or None
 
     async def reply_to(
-        self,
-        prompt: Callable[[Sequence[Turn]], list[Message]],
-        seen: Sequence[Turn],
-        schema: dict[str, Any] | None = None,
+        self, prompt: Prompt, seen: Sequence[Turn], schema: dict[str, Any] | None = None, **options: Any
     ) -> tuple[Reply, int | None]:
         """The reply to a prompt that quotes turns, and how many of the oldest it had to drop, if any."""
         by_age, dropped = sorted(seen, key=lambda turn: (turn.round, turn.agent == self.name)), 0
         while True:
             gone = set(map(id, by_age[:dropped]))
             try:
-                reply = await self.chat(prompt([turn for turn in seen if id(turn) not in gone]), schema)
+                reply = await self.chat(
+                    prompt([turn for turn in seen if id(turn) not in gone]), schema, **options
+                )
             except ContextOverflow:
                 if dropped == len(seen):
                     raise

@@ -1,13 +1,39 @@
 """What goes to a language model and what comes back."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, TypedDict
+from typing import Any, NotRequired, Protocol, Self, TypedDict
 
 
 class Message(TypedDict):
     role: str
     content: str
+    verbatim: NotRequired[Mapping[str, Any]]
+    """On a message that calls tools: what the engine is sent in its place."""
+    tool_call_id: NotRequired[str]
+    name: NotRequired[str]
+    """On a tool's result: the call that it answers, and the tool."""
+
+
+ToolSchema = Mapping[str, Any]
+"""A function's name, description and parameters, as OpenAI's protocol and chat templates take them."""
+Hear = Callable[[str | None], None]
+"""Gets a turn's text as it comes, and then None."""
+Listener = Callable[[str], Hear]
+"""Called with a speaker's name as a turn starts."""
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: str
+    """As the model wrote them, which should be a JSON object."""
+
+    @classmethod
+    def of(cls, id: str, name: str, arguments: str) -> Self:
+        """JSON can carry half of a surrogate pair, which no file can hold."""
+        return cls(id, *(text.encode(errors="replace").decode() for text in (name, arguments)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,12 +46,24 @@ class Reply:
     """Those of the reasoning included."""
     reasoning: str | None = None
     """What the model thought before `text`."""
+    tool_calls: tuple[ToolCall, ...] = ()
+    verbatim: Mapping[str, Any] | None = None
+    """With calls, the whole message in the form that its engine needs back, signatures and all."""
 
 
 class Chat(Protocol):
     """A model with its sampling settings already chosen."""
 
-    async def __call__(self, messages: Sequence[Message], schema: dict[str, Any] | None = None) -> Reply: ...
+    async def __call__(
+        self,
+        messages: Sequence[Message],
+        schema: dict[str, Any] | None = None,
+        *,
+        tools: Sequence[ToolSchema] = (),
+        within: Hear | None = None,
+    ) -> Reply:
+        """A request that is only a part of a turn streams its text to `within`."""
+        ...
 
 
 def user(content: str) -> Message:
@@ -45,7 +83,9 @@ def without_system_role(messages: Sequence[Message]) -> list[Message]:
     folded: list[Message] = []
     for message in messages:
         role = "user" if message["role"] == "system" else message["role"]
-        if folded and folded[-1]["role"] == role:
+        if role == "tool" or "verbatim" in message:
+            folded.append(message)
+        elif folded and folded[-1]["role"] == role:
             folded[-1]["content"] += "\n\n" + message["content"]
         else:
             folded.append({"role": role, "content": message["content"]})

@@ -91,12 +91,11 @@ class Judge(Speaker):
 
     async def _as_shown(self, problem: Problem, reply: str) -> str:
         """A text that nobody spoke, such as one that a protocol put together, can only be masked."""
-        if self.anonymizer is None:
+        if self.scorer and self.anonymizer is None:  # A function may parse it, so it gets no calls.
             return reply
-        spoken = next((turn for turn in self.log if turn.text == reply), None)
-        return (
-            (await self.read(problem, [spoken]))[0].text if spoken else self.anonymizer.mask(problem, reply)
-        )
+        if spoken := next((turn for turn in self.log if turn.text == reply), None):
+            return (await self.read(problem, [spoken]))[0].text
+        return self.anonymizer.mask(problem, reply) if self.anonymizer else reply
 
     async def pick(self, problem: Problem, turns: Sequence[Turn]) -> Turn | None:
         """The best of some turns, shown in this order."""

@@ -15,6 +15,9 @@ STYLES = {
     "careful": "Give an accurate reply, and claim only what you have grounds for.",
     "concise": "Give a clear, brief reply.",
 }
+PROGRAMMER = "program_of_thought"
+RUN_STYLE = "Solve the problem as a short Python program."
+"""The programmer's style when its code is run, so that it need not guess the values."""
 PAPER = ("chain_of_thought", "self_critique", "program_of_thought")
 """The personas that fill the seats in turn, unless a recipe says otherwise."""
 PROSE = ("thorough", "careful", "concise")
@@ -31,6 +34,8 @@ class Persona:
     """Whether those came from the arithmetic task, and so would mislead on any other question."""
     for_open: "Persona | None" = field(default=None, kw_only=True)
     """Who takes this seat on an open problem or a classification, where a program or a sum is no help."""
+    runs_programs: bool = field(default=False, kw_only=True)
+    """Whether it is told that its Python will be run."""
 
     def on(self, problem: Problem) -> "Persona":
         if self.for_open and (problem.kind == "open" or problem.labels):

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from random import Random
 
-from ..errors import ContextOverflow
+from ..errors import ContextOverflow, InputError
 from ..grading import read_answer
 from ..problem import Problem
 from . import prompts
 from .judge import numbered
 from .panel import Panel, VerdictRule
 from .trace import Turn
-from .verdicts import geometric_mean, judge, majority, plurality
+from .verdicts import geometric_mean, judge, majority, median, plurality
 from .vote import leader, tally
 
 _SYNTHESISE = (
@@ -60,6 +60,15 @@ def rule_for(problem: Problem, rule: VerdictRule, may_ask: bool) -> VerdictRule:
     if problem.kind == "open":
         return whole_reply if may_ask else shared_reply
     return geometric_mean if problem.kind == "estimate" else rule
+
+
+def check_rule(problem: Problem, rule: VerdictRule) -> None:
+    """Refuse a debate that could have no verdict, before anyone speaks."""
+    if rule in (median, geometric_mean) and problem.kind in ("open", "choice"):
+        raise InputError(
+            f"The verdict {rule.__name__} averages numbers, and problem '{problem.id}' is of the kind "
+            f"{problem.kind}: choose another debate.verdict."
+        )
 
 
 def _all_differ(problem: Problem, turns: Sequence[Turn]) -> bool:

@@ -15,6 +15,10 @@ _FORMS = {"number": "a number", "choice": "a letter", "math": "in \\boxed{}", "e
 _HEADING = re.compile(
     r"^(?=\W*(?:(?:Agent|Answer|Reply)[ _]\w+|System|User|Assistant) wrote:)", re.MULTILINE | re.IGNORECASE
 )
+_END_WITH_PROGRAM = "End with a Python code block, which will be run. It must print the answer"
+_PROGRAM_IS_RUN = (
+    "If your reply has a Python code block, it will be run, and its output will follow your reply."
+)
 _STANDS_ALONE = "The user will see only your new reply, so make it whole, and do not mention earlier ones."
 
 
@@ -69,8 +73,11 @@ def paragraphs(*parts: str) -> str:
 
 def _instruction(persona: Persona, problem: Problem, rules: Rules) -> str:
     if problem.kind == "open":
-        return persona.style
+        return f"{persona.style} {_PROGRAM_IS_RUN}" if persona.runs_programs else persona.style
     wanted = "one of the labels" if problem.labels else _FORMS.get(problem.kind)
+    if persona.runs_programs:
+        printed = wanted if problem.labels or problem.kind != "math" else None
+        return f"{persona.style} {_END_WITH_PROGRAM}{f', which is {printed}' if printed else ''}."
     form = f", where X is {wanted}" if wanted else ""
     if rules.order == "answer_first":
         return f'{persona.style} Begin with the line "The answer is X."{form}, and then give your reasons.'
@@ -111,7 +118,7 @@ def messages(
     own_system = history.pop(0)["content"] if history and history[0]["role"] == "system" else ""
     opening = [system(paragraphs(own_system, document, instruction))]
     for asked, reply in persona.examples:
-        opening += [user(asked), assistant(_example(reply, rules))]
+        opening += [user(asked), assistant(reply if persona.runs_programs else _example(reply, rules))]
     opening += history
     own = [turn for turn in seen if turn.agent == name]
     others = [turn for turn in seen if turn.agent != name]

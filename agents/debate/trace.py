@@ -1,11 +1,12 @@
 """The record of one debate."""
 
 import json
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Self, TypedDict
 
 from ..digest import Plain
 from ..problem import Checker, Kind, Problem
+from ..tools.uses import PYTHON, ToolUse
 from .chat import Message
 
 SCORING = "Score the finished debate."
@@ -30,6 +31,30 @@ class Turn:
     """What this agent alone was told: its own document, and the protocol's note."""
     dropped_turns: int | None = None
     """How many turns were left out of its prompt to fit the context, if any were."""
+    tool_calls: tuple[ToolUse, ...] | None = None
+    """Each program that was run and each function that was called, in order, if there were any."""
+
+    def with_calls(self, failed: bool = True) -> Self:
+        """The turn as others read it, with its functions' calls before its text, which holds any program."""
+        if not self.tool_calls:
+            return self
+        lines = [use.line for use in self.tool_calls if use.name != PYTHON and (failed or not use.failed)]
+        return replace(self, text="\n".join([*lines, self.text]).strip(), tool_calls=None)
+
+    @property
+    def ends_in_error(self) -> bool:
+        """Whether it ended with a program that failed, and no tries were left."""
+        return any(use.is_answer and use.failed for use in self.tool_calls or ())
+
+    def to_record(self) -> dict[str, Any]:
+        record = {name: getattr(self, name) for name in _TURN_FIELDS}
+        return record | {"tool_calls": list(map(asdict, self.tool_calls))} if self.tool_calls else record
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> Self:
+        if uses := record.get("tool_calls"):
+            record = record | {"tool_calls": tuple(ToolUse(**use) for use in uses)}
+        return cls(**record)
 
 
 _TURN_FIELDS = [field.name for field in fields(Turn)]
@@ -95,7 +120,9 @@ class Trace:
         """What was asked, said and decided, without the gold answer and the counts."""
         problem = self.problem
         turns = [
-            (t.round, t.agent, t.text, t.answer, t.finish_reason) for turns in self.rounds for t in turns
+            (t.round, t.agent, t.with_calls().text, t.answer, t.finish_reason)
+            for turns in self.rounds
+            for t in turns
         ]
         return problem.id, self.sample, *problem.wording, self.answer, turns
 
@@ -116,12 +143,12 @@ class Trace:
             "labels": list(problem.labels),
             "extra": json.dumps(problem.extra, ensure_ascii=False, default=str) if problem.extra else None,
             "checker": problem.checker and problem.checker.version,
-            "turns": [{name: getattr(turn, name) for name in _TURN_FIELDS} for turn in self.turns],
+            "turns": [turn.to_record() for turn in self.turns],
         }
 
     @classmethod
     def from_record(cls, record: TraceRecord) -> Self:
-        turns = tuple(Turn(**turn) for turn in record["turns"])
+        turns = tuple(map(Turn.from_record, record["turns"]))
         outcome = record["answer"], record["correct"], record["sample"], record["score"]
         return cls(cls.problem_of(record), turns, *outcome)
 

@@ -80,7 +80,7 @@ def render(trace: Trace, rung: Rung = "full", voice: int = 0, last_sums: int | N
     verdict = defuse(verdict_reply(trace))
 
     def block(turn: Turn, round: int) -> str:
-        tag, text = agent_tag(seat[turn.agent], round), turn.text.strip()
+        tag, text = agent_tag(seat[turn.agent], round), turn.with_calls(failed=False).text.strip()
         if is_open and turn.answer == trace.answer:
             text = text.removesuffix(turn.answer or "").strip()
         return f"{tag}: {defuse(text)}" if text or not is_open else tag
@@ -88,11 +88,12 @@ def render(trace: Trace, rung: Rung = "full", voice: int = 0, last_sums: int | N
     blocks = []
     if rung in ("full", "first_round"):
         for number, turns in enumerate(trace.rounds if rung == "full" else trace.rounds[:1], 1):
-            blocks += [round_tag(number), *(block(turn, number) for turn in turns if turn.text.strip())]
+            shown = (turn for turn in turns if turn.text.strip() and not turn.ends_in_error)
+            blocks += [round_tag(number), *(block(turn, number) for turn in shown)]
     elif rung != "verdict" and (candidates := voices(trace)):
         chosen = candidates[voice % len(candidates)]
         if rung == "sums" and not is_open and (sums := working(chosen.text, answer, last_sums)):
-            chosen, verdict = replace(chosen, text=sums), answer
+            chosen, verdict = replace(chosen, text=sums, tool_calls=None), answer
         blocks = [block(chosen, 1)]
     return "\n\n".join([*blocks, f"{CONSENSUS}: {verdict}", END])
 

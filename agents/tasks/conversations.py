@@ -19,7 +19,7 @@ _ROLES = (
 _SPEAKER = ("role", "from", "speaker", "sender", "author")
 _CONTENT = ("content", "value", "text", "parts", "message")
 TOOL_CALL, TOOL_RESULT = "Tool call: ", "Tool result: "
-"""Agents have no tools, so a log's use of them is shown as text."""
+"""Agents lack a log's tools, so its use of them is shown as text."""
 
 
 def is_conversation(value: Any) -> bool:

@@ -1,1 +1,1 @@
-"""What runs a model's output."""
+"""What an agent can use in a turn: Python in a sandbox, and a user's functions."""

@@ -168,6 +168,13 @@ def replace_functions(data: dict[str, Any], replacement: Callable[[str], str]) -
             table[key] = replaced(table[key])
         if isinstance(rewards := table.get("extra_rewards"), dict):
             table["extra_rewards"] = {replaced(name): weight for name, weight in rewards.items()}
+    replace_tools(data, replaced)
+
+
+def replace_tools(data: dict[str, Any], replacement: Callable[[Any], Any]) -> None:
+    for agent in data["agents"].values() if isinstance(data.get("agents"), dict) else ():
+        if isinstance(agent, dict) and isinstance(tools := listed(agent.get("tools")), list):
+            agent["tools"] = list(map(replacement, tools))
 
 
 def tables_in(value: Any, key: str = "") -> Iterator[dict[str, Any]]:

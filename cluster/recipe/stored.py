@@ -15,7 +15,7 @@ from ...agents.urls import SECRET_REMOVED, without_secrets
 from ...runtime.progress import console
 from ...runtime.store.run import Run
 from ..config import Recipe
-from .loading import expanded, replace_functions, tables_in
+from .loading import expanded, replace_functions, replace_tools, tables_in
 
 FILE = "recipe.json"
 _OWN_FUNCTIONS = ("moot.agents.spite:insults",)
@@ -52,7 +52,8 @@ class StoredRecipe:
             return self.data
         data, defaults = expanded(self.data), Recipe().stored()
         data.pop("module_paths", None)
-        replace_functions(data, self._refused)
+        replace_tools(data, lambda name: self._refused(str(name), "tool"))
+        replace_functions(data, lambda name: name if name in _OWN_FUNCTIONS else self._refused(name))
         ignored = []
         for section, keys in _POWERS.items():
             for key in keys if isinstance(data.get(section), dict) else ():
@@ -73,14 +74,14 @@ class StoredRecipe:
             )
         return data
 
-    def _refused(self, name: str) -> str:
+    def _refused(self, name: str, noun: str = "function") -> str:
         def refuse() -> NoReturn:
             raise InputError(
-                f"{self.run}/{FILE} names the function '{name}', and you did not make that run with this "
+                f"{self.run}/{FILE} names the {noun} '{name}', and you did not make that run with this "
                 "Moot. Give --trust to run its code, or name a recipe of your own."
             )
 
-        return name if name in _OWN_FUNCTIONS else FunctionRef(name, refuse)
+        return FunctionRef(name, refuse)
 
 
 def store_recipe(run: Run, recipe: Recipe, trusted: bool) -> None:

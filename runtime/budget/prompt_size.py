@@ -8,13 +8,16 @@ from ..engines.interface import Request
 _TOKENS_AROUND_A_LINE = 2
 _TOKENS_AROUND_A_MESSAGE = 8
 _TOKENS_OF_A_TEMPLATE = 100
+_TOKENS_AROUND_TOOLS = 600
+"""Templates and providers add instructions on how to call them."""
 _REMEMBERED = 8
 
 
 def most_prompt_tokens(request: Request) -> int:
     """No tokenizer makes more than one token of a byte."""
     sizes = (_bytes_in(text) + _TOKENS_AROUND_A_MESSAGE for text in _texts(request))
-    return len(request.token_ids) + sum(sizes) + _TOKENS_OF_A_TEMPLATE
+    template = _TOKENS_OF_A_TEMPLATE + (_TOKENS_AROUND_TOOLS if request.tools else 0)
+    return len(request.token_ids) + sum(sizes) + template
 
 
 class BilledPrompts:
@@ -31,6 +34,8 @@ class BilledPrompts:
         lines, most = _lines(request), most_prompt_tokens(request)
         joints = _TOKENS_AROUND_A_LINE * lines.total() + _TOKENS_AROUND_A_MESSAGE * len(_texts(request))
         for earlier, billed in self._billed:
+            if earlier.tools != request.tools:
+                continue
             new = sum(map(_bytes_in, (lines - _lines(earlier)).elements()))
             most = min(most, billed + len(request.token_ids) + new + joints)
         return most
@@ -38,7 +43,7 @@ class BilledPrompts:
 
 def _texts(request: Request) -> list[str]:
     extras = [json.dumps(extra) for extra in (request.json_schema, request.template_arguments) if extra]
-    return [*(message["content"] for message in request.messages), *extras]
+    return [*request.texts, *extras]
 
 
 def _lines(request: Request) -> Counter[str]:

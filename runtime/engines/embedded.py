@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Collection, Sequence
 from contextlib import aclosing
 from dataclasses import replace
+from functools import cached_property
 from threading import Lock
 from typing import Any
 
@@ -16,6 +17,7 @@ from .interface import OnText, OnToken, Request
 from .json_guide import JsonGuide, vocabulary_of
 from .reply_writer import Listeners, ReplyFormat, ReplyWriter, Splitter
 from .tokens import Detokenizer, Drawn, prompt_ids
+from .tool_format import ToolFormat
 
 _ROOM_AFTER_A_THOUGHT = 64
 """The tokens that a thought must leave for JSON, beyond its shortest form."""
@@ -55,6 +57,8 @@ class EmbeddedEngine(ABC):
         request = replace(request, token_ids=prompt, max_tokens=limit)
         listeners = Listeners(on_text, on_token, on_reasoning)
         splitter = self._format.splitter(prompt) if request.messages else None
+        if request.tools:
+            return await self._generate_with_tools(request, splitter, listeners)
         writer = ReplyWriter(self.tokenizer, request, splitter, listeners)
         if request.json_schema is None:
             await writer.add_all(self._draw(request, live=any(listeners) or bool(request.stop)))
@@ -69,6 +73,23 @@ class EmbeddedEngine(ABC):
         if guide.room:
             await writer.add_all(self._draw(request, guide))
         return writer.finish(len(prompt), whole=(writer.stopped or guide.done) and not guide.cut)
+
+    async def _generate_with_tools(
+        self, request: Request, splitter: Splitter | None, listeners: Listeners
+    ) -> Reply:
+        """Its text comes at the end, since only then is it known which part of it is a call."""
+        format = await asyncio.to_thread(lambda: self._tool_format)
+        writer = ReplyWriter(self.tokenizer, request, splitter, listeners._replace(on_text=None))
+        await writer.add_all(self._draw(request))
+        reply = writer.finish(len(request.token_ids), whole=writer.stopped)
+        reply = format.with_calls(reply, request, writer.tokens) if writer.stopped else reply
+        if listeners.on_text and reply.text:
+            listeners.on_text(reply.text)
+        return reply
+
+    @cached_property
+    def _tool_format(self) -> ToolFormat:
+        return ToolFormat.of(self.tokenizer, self.tokenizer.name_or_path)
 
     def _guide(self, schema: dict[str, Any], room: int) -> JsonGuide:
         with self._vocabulary_lock:

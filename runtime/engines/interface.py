@@ -1,10 +1,12 @@
 """The one interface between Moot and a language model."""
 
+import json
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from ...agents.debate.chat import Message, Reply
+from ...agents.debate.chat import Message, Reply, ToolSchema
+from ...agents.digest import digest
 from ...agents.errors import InputError, MootError, RequestError
 from ..steering.vectors import MOST_REMOVED, Steering, Vector
 
@@ -71,6 +73,8 @@ class Request:
     steering: Steering | None = None
     json_schema: dict[str, Any] | None = None
     """The shape of the reply, for engines that can enforce one. The caller still validates."""
+    tools: Sequence[ToolSchema] = ()
+    """Functions that the reply may call."""
     logprobs: int | None = None
     """Give each token its log probability, and this many of the likeliest tokens with theirs."""
     readout: Sequence[Vector] = ()
@@ -79,6 +83,12 @@ class Request:
     """How often to try a server, in place of the usual number."""
     meter: Callable[["Request", Send], Awaitable[Reply]] | None = None
     """Makes each try at a server, within a budget."""
+
+    @property
+    def texts(self) -> list[str]:
+        """What each message and each tool puts in the prompt, to tell its size by."""
+        parts = [*(message.get("verbatim", message["content"]) for message in self.messages), *self.tools]
+        return [part if isinstance(part, str) else json.dumps(part, ensure_ascii=False) for part in parts]
 
     @property
     def watched(self) -> list[int]:
@@ -133,3 +143,8 @@ class SteerableEngine(Engine, Protocol):
     ) -> Reply:
         """`on_token` gets each token but an end token, before `on_text` gets its text."""
         ...
+
+
+def call_id(*parts: str | int) -> str:
+    """For a tool call that has none. Mistral takes only nine letters or digits."""
+    return f"{digest(*parts):016x}"[-9:]

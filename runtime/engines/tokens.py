@@ -46,7 +46,7 @@ def encode_chat(tokenizer: Any, messages: Sequence[Message], request: Request = 
     """The prompt that asks for the assistant's next turn, with a request's settings for thinking."""
     if not template_of(tokenizer):
         raise RequestError("The model has no chat template: choose an instruction-tuned model.")
-    messages = [{"role": m["role"], "content": as_text(tokenizer, m["content"])} for m in messages]
+    messages = _all_as_text(tokenizer, list(messages))
     variables = _template_variables(tokenizer, request)
     text = _rendered(tokenizer, messages, variables)
     if variables.get("enable_thinking") is False:  # Many templates have no switch.
@@ -61,7 +61,7 @@ def _template_variables(tokenizer: Any, request: Request) -> dict[str, Any]:
     if thinking is not None and effort is None and _EFFORT_CAN_BE_NONE.search(template_of(tokenizer)):
         effort = "high" if thinking else "none"  # Mistral's only switch.
     named = {"enable_thinking": thinking, "thinking": thinking, "reasoning_effort": effort}
-    named["reasoning_strength"] = effort
+    named |= {"reasoning_strength": effort, "tools": request.tools or None}
     # The others would change how transformers renders, and one of them would replace the template.
     reserved = {"messages", *signature(tokenizer.apply_chat_template).parameters} - {"tools", "documents"}
     if clash := min(reserved & request.template_arguments.keys(), default=None):
@@ -80,17 +80,18 @@ def _all_as_text(tokenizer: Any, value: Any) -> Any:
     return as_text(tokenizer, value) if isinstance(value, str) else value
 
 
-def _rendered(tokenizer: Any, messages: list[Message], variables: dict[str, Any]) -> str:
+def _rendered(tokenizer: Any, messages: Sequence[Message], variables: dict[str, Any]) -> str:
     """Some templates refuse a system message, or text that is not in parts. Others silently drop them."""
     folded = without_system_role(messages)
-    in_parts = [{"role": m["role"], "content": [{"type": "text", "text": m["content"]}]} for m in folded]
+    in_parts = [{**m, "content": [{"type": "text", "text": m["content"]}]} for m in folded]
     asked = [m["content"].strip() for m in messages if m["role"] == "user"][-1:]
     needed = [m["content"].strip() for m in messages if m["role"] == "system"] + asked
     texts, errors = list[str](), list[Exception]()
     for attempt in (messages, folded, in_parts):
         try:
+            sent = [message.get("verbatim", message) for message in attempt]
             text = tokenizer.apply_chat_template(
-                attempt, tokenize=False, add_generation_prompt=True, **variables
+                sent, tokenize=False, add_generation_prompt=True, **variables
             )
         except (TemplateError, TypeError, ValueError) as error:
             errors.append(error)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from ...agents.debate.chat import Listener
 from ...agents.debate.trace import Trace
 from ...agents.problem import Problem
 from ..blocking import wait_for
@@ -9,8 +10,8 @@ from ..budget.ledger import Ledger
 from ..budget.prices import check_prices
 from ..budget.spending import budget_of
 from ..hosting.host import Clients, Host
-from ..teams.speakers import Listener
 from ..teams.spec import TeamSpec
+from ..teams.tool_support import check_tool_support
 
 
 def hold_debate(team: TeamSpec, problem: Problem, listener: Listener | None = None) -> Trace:
@@ -24,6 +25,7 @@ def debate_here(team: TeamSpec, problem: Problem, listener: Listener | None = No
     team = team.for_problems(lambda: [problem])
     models, budget = [seat.model for seat in team.speakers], budget_of(team.scheduling)
     check_prices(team.speakers, team)
+    check_tool_support(team.agents)
 
     async def hold() -> Trace:
         async with Host(Clients(models), ledger=budget and Ledger(budget)) as host:

@@ -13,6 +13,15 @@ from ...agents.debate.trace import Trace, TraceRecord
 from ...agents.errors import InputError
 from .folder import Folder
 
+_TOOL_USE = pa.struct(
+    {
+        "name": pa.string(),
+        "arguments": pa.string(),
+        "result": pa.string(),
+        "failed": pa.bool_(),
+        "is_answer": pa.bool_(),
+    }
+)
 _TURN = pa.struct(
     {
         "round": pa.int32(),
@@ -27,6 +36,7 @@ _TURN = pa.struct(
         "reasoning": pa.string(),
         "note": pa.string(),
         "dropped_turns": pa.int32(),
+        "tool_calls": pa.list_(_TOOL_USE),
     }
 )
 SCHEMA = pa.schema(
@@ -49,7 +59,7 @@ SCHEMA = pa.schema(
     }
 )
 _IN_EVERY_FORMAT = SCHEMA.names[:10]
-_TURN_TEXTS = ("text", "reasoning", "note")
+_TURN_TEXTS = ("text", "reasoning", "note", "tool_calls")
 _DEBATES_A_SHARD = 2000
 
 

@@ -1,11 +1,16 @@
 """Making a team from a recipe's sections."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from ...agents.config import Rules, TaskSettings
-from ...agents.debate.personas import PAPER, STYLES, Persona
+from ...agents.debate.personas import PAPER, PROGRAMMER, RUN_STYLE, STYLES, Persona
 from ...agents.errors import InputError, suggest
+from ...agents.plugins import FunctionRef
 from ...agents.tasks.loading import worked_examples
+from ...agents.tools.functions import with_signature
+from ...agents.tools.programs import EXAMPLES, Program
+from ...agents.tools.uses import PYTHON
 from ..config import (
     AgentSettings,
     DebateSettings,
@@ -28,7 +33,8 @@ def _style(name: str) -> str:
 
 
 def _persona(seat: int, agent: AgentSettings, task: TaskSettings, debate: DebateSettings) -> Persona:
-    name = agent.persona or ("custom" if agent.style else PAPER[seat % len(PAPER)])
+    usual = PROGRAMMER if PYTHON in agent.tools else PAPER[seat % len(PAPER)]
+    name = agent.persona or ("custom" if agent.style else usual)
     own = tuple((example.question, example.reply) for example in agent.examples or ())
     sums = worked_examples(task, name, debate.examples) if agent.examples is None and name in STYLES else ()
     for_open = None
@@ -36,7 +42,19 @@ def _persona(seat: int, agent: AgentSettings, task: TaskSettings, debate: Debate
         open_name = debate.open_personas[seat % len(debate.open_personas)]
         for_open = Persona(open_name, _style(open_name), own)
     style = agent.style or _style(name)
-    return Persona(name, style, own or sums, examples_are_sums=bool(sums), for_open=for_open)
+    persona = Persona(name, style, own or sums, examples_are_sums=bool(sums), for_open=for_open)
+    return _with_python(persona, agent, debate) if PYTHON in agent.tools else persona
+
+
+def _with_python(persona: Persona, agent: AgentSettings, debate: DebateSettings) -> Persona:
+    """The task's examples work each value out by hand, so they give way to ones that leave that to Python."""
+    for_open = persona.for_open and replace(persona.for_open, runs_programs=True)
+    persona = replace(persona, runs_programs=True, for_open=for_open)
+    if agent.examples is None:
+        worked = EXAMPLES[: debate.examples] if persona.name == PROGRAMMER else ()
+        examples = tuple((asked, Program("", code).text) for asked, code in worked)
+        persona = replace(persona, examples=examples, examples_are_sums=False)
+    return replace(persona, style=agent.style or RUN_STYLE) if persona.name == PROGRAMMER else persona
 
 
 def _rewriter(model: ModelSettings, settings: RewriterSettings, seats: Sequence[SpeakerSpec]) -> SpeakerSpec:
@@ -61,9 +79,9 @@ def make_team(
     for seat, name in enumerate(names):
         agent = agents.get(name, AgentSettings())
         persona = _persona(seat, agent, task, debate)
-        seats.append(
-            AgentSpec(name, model.updated(agent.model), debate.sampling.updated(agent.sampling), persona)
-        )
+        sampling = debate.sampling.updated(agent.sampling)
+        tools = tuple(with_signature(tool) if isinstance(tool, FunctionRef) else tool for tool in agent.tools)
+        seats.append(AgentSpec(name, model.updated(agent.model), sampling, persona, tools=tools))
     if not judges and (debate.score or debate.verdict == "judge"):
         judges = {"judge": JudgeSettings()}
     judge_seats = [

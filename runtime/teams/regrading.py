@@ -49,7 +49,9 @@ def first_round(trace: Trace, team: TeamSpec) -> Trace:
 def _reread(turn: Turn, problem: Problem) -> Turn:
     if turn.persona is None:
         return turn
-    return replace(turn, answer=answer_of(turn.text, turn.finish_reason, turn.persona, problem))
+    return replace(
+        turn, answer=answer_of(turn.text, turn.finish_reason, turn.persona, problem, turn.tool_calls)
+    )
 
 
 def _recounted(trace: Trace, team: TeamSpec) -> Trace:

@@ -1,18 +1,19 @@
 """The description of one member of a team: its model, its sampling and its part."""
 
-from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
+from collections.abc import Awaitable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
 from ...agents.anonymity.anonymizer import Anonymizer
-from ...agents.debate.chat import Chat, Message, Reply
+from ...agents.debate.chat import Chat, Hear, Listener, Message, Reply, ToolSchema
 from ...agents.debate.judge import Judge, Scorer
 from ...agents.debate.personas import Persona
 from ...agents.debate.trace import Turn
 from ...agents.digest import digest
-from ...agents.plugins import load_function
+from ...agents.plugins import check_arguments, load_function
 from ...agents.sections import Section
+from ...agents.tools.toolbox import Toolbox
 from ..config import ModelSettings, Sampling
 from ..engines.interface import Engine, Request
 from ..steering.vectors import Steering
@@ -21,8 +22,6 @@ from .token_limit import TokenLimit
 
 Engines = Mapping[str, Engine]
 """An engine for each model, by `ModelSettings.key`."""
-Listener = Callable[[str], Callable[[str | None], None]]
-"""Called with a speaker's name as a turn starts. What it returns gets the text as it comes, and then None."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,13 @@ class SpeakerSpec:
     def chat(self, engines: Engines, seed: int, listener: Listener | None = None) -> Chat:
         calls = count()
 
-        async def chat(messages: Sequence[Message], schema: dict[str, Any] | None = None) -> Reply:
+        async def chat(
+            messages: Sequence[Message],
+            schema: dict[str, Any] | None = None,
+            *,
+            tools: Sequence[ToolSchema] = (),
+            within: Hear | None = None,
+        ) -> Reply:
             request = Request(
                 messages,
                 **dict(self.sampling),
@@ -61,8 +66,9 @@ class SpeakerSpec:
                 preferred_seed=digest(seed, self.name, next(calls)),
                 steering=self.steering,
                 json_schema=schema,
+                tools=tools,
             )
-            hear = listener and listener(self.name)
+            hear = within or (listener and listener(self.name))
 
             def send(request: Request) -> Awaitable[Reply]:
                 return engines[self.model.key].generate(request, hear)
@@ -71,7 +77,7 @@ class SpeakerSpec:
                 reply = await send(request)
             else:
                 reply = await self._default_limit.generate(request, send)
-            if hear:
+            if hear and not within:
                 hear(None)
             return reply
 
@@ -87,6 +93,12 @@ class SpeakerSpec:
 @dataclass(frozen=True)
 class AgentSpec(SpeakerSpec):
     persona: Persona
+    tools: tuple[str, ...] = field(default=(), kw_only=True)
+    """`python`, and the names of a user's functions."""
+
+    @property
+    def toolbox(self) -> Toolbox | None:
+        return Toolbox.of(self.tools) if self.tools else None
 
     def section(self) -> Section:
         persona = self.persona
@@ -94,6 +106,7 @@ class AgentSpec(SpeakerSpec):
             super()
             .section()
             .plus({"persona": persona.name, "style": persona.style, "examples": persona.examples})
+            .plus({"tools": self.tools}, optional=[] if self.tools else ["tools"])
         )
 
 
@@ -105,7 +118,10 @@ class JudgeSpec(SpeakerSpec):
 
     @property
     def scorer(self) -> Scorer | None:
-        return load_function(self.function) if self.function else None
+        if not self.function:
+            return None
+        check_arguments(scorer := load_function(self.function), "problem", "reply")
+        return scorer
 
     def section(self) -> Section:
         function = {"function": getattr(self.scorer, "__qualname__", None), "source": self.function}

@@ -15,11 +15,12 @@ from ...agents.anonymity.mentions import redactor
 from ...agents.checking import verdict_is_right
 from ...agents.config import Rules
 from ...agents.debate.agent import Agent, Speaker
+from ...agents.debate.chat import Listener
 from ...agents.debate.documents import document
 from ...agents.debate.judge import OPEN_RUBRIC
 from ...agents.debate.panel import DebateProtocol, Panel, VerdictRule
 from ...agents.debate.personas import INTERNALIZED
-from ...agents.debate.pooling import rule_for
+from ...agents.debate.pooling import check_rule, rule_for
 from ...agents.debate.protocols import PROTOCOLS
 from ...agents.debate.trace import SCORING, Trace, Turn
 from ...agents.debate.transcript import untagged, voices
@@ -30,7 +31,7 @@ from ...agents.plugins import load_function
 from ...agents.problem import Problem
 from ...agents.sections import Section
 from ..config import ModelSettings, Sampling, Scheduling
-from .speakers import AgentSpec, Engines, JudgeSpec, Listener, SpeakerSpec
+from .speakers import AgentSpec, Engines, JudgeSpec, SpeakerSpec
 
 JUDGE_SAMPLING = Sampling().with_defaults(temperature=0, max_tokens=256)
 _ROWS_TO_FIND_A_COLUMN = 1000
@@ -56,6 +57,8 @@ class TeamSpec:
         rules = self.rules
         if rules.protocol == "sides" and len(self.agents) < 2:
             raise InputError("The sides protocol needs debate.agents to be at least 2.")
+        if rules.protocol == "statements" and any(seat.tools for seat in self.agents):
+            raise InputError("The statements protocol asks only for scores, so its agents take no tools.")
         if rules.reveal and rules.anonymity in ("off", "named"):
             raise InputError("debate.reveal needs debate.anonymity to be hidden or rewritten.")
         if rules.protocol == "statements" and (len(self.judges) != 1 or self.scored):
@@ -123,9 +126,10 @@ class TeamSpec:
         judges = (judge for judge in self.active_judges if not judge.function)
         return [*self.agents, *judges, *self._rewriters.values()]
 
-    def load_functions(self) -> list[Callable[..., Any] | None]:
-        """The protocol, the verdict rule and the judges' own functions, which are otherwise loaded on use."""
-        return [self.protocol, self.verdict, *(judge.scorer for judge in self.judges)]
+    def load_functions(self) -> list[object]:
+        """The protocol, the verdict rule, judges' functions and tools, which otherwise load on use."""
+        scorers, toolboxes = (j.scorer for j in self.judges), (seat.toolbox for seat in self.agents)
+        return [self.protocol, self.verdict, *scorers, *toolboxes]
 
     def cost(self, turn: Mapping[str, Any]) -> float:
         """What a stored turn cost, at its speaker's prices."""
@@ -157,6 +161,7 @@ class TeamSpec:
         self, problem: Problem, engines: Engines, sample: int = 0, listener: Listener | None = None
     ) -> Trace:
         """Hold one debate."""
+        check_rule(problem, self.verdict)
         seed, log = digest(self.seed, problem.id, sample), []
         anonymizer = self._anonymizer(engines, seed, log)
         agents = [
@@ -169,6 +174,8 @@ class TeamSpec:
                 self.rules,
                 self._documents_of(seat),
                 anonymizer=anonymizer,
+                toolbox=seat.toolbox,
+                listener=listener,
             )
             for seat in self.agents
         ]

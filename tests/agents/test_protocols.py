@@ -4,7 +4,9 @@ from collections import Counter
 import pytest
 
 from moot.agents.debate.chat import Reply
+from moot.agents.errors import InputError
 from moot.agents.problem import Problem
+from moot.cluster.recipe.loading import load_recipe
 from support.debates import play
 
 
@@ -177,3 +179,13 @@ async def test_two_sides_are_judged_in_both_orders():
 async def test_a_failed_judgement_is_missing_not_zero(judgements, expected):
     trace, _ = await play(judged(lambda name, _: judgements["ab".index(name)]), judges="ab", score=True)
     assert trace.score == expected
+
+
+async def test_an_average_of_open_answers_is_refused_before_anyone_speaks():
+    with pytest.raises(InputError, match="averages numbers"):
+        await play(lambda *_: pytest.fail("It spoke."), Problem("a", "Why?", None, "open"), verdict="median")
+
+
+def test_a_judges_function_with_the_wrong_parameters_is_refused_with_the_recipe():
+    with pytest.raises(InputError, match=r"must take \(problem, reply\)"):
+        load_recipe({"judges": {"mine": {"function": lambda reply: 1}}})

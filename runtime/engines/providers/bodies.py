@@ -27,6 +27,8 @@ _COMPLAINTS = {
     "messages": re.compile(r"system (role|message|prompt)|roles? must alternate|role.*'system'", re.I),
     "json_schema": re.compile("response_format|json_schema|structured output", re.I),
 }
+_BAD_CALL = re.compile("tool call validation failed|failed_generation", re.I)
+"""Some servers answer one reply's broken call with an error that names the tools."""
 _ABOUT_A_FIELD = re.compile(r"param|argument|field|propert|valid|support|bad request|malformed|^$", re.I)
 
 
@@ -65,6 +67,8 @@ class RequestBody:
 
     def binding_in(self, fault: Fault) -> list[str]:
         """The settings that the server objects to and that the user chose."""
+        if _BAD_CALL.search(fault.words):
+            return []
         return [name for name in self.named_in(fault) if name not in _COMPLAINTS]
 
 
@@ -88,6 +92,8 @@ def _wordings(request: Request, model: ModelSettings, dialect: Dialect, stream: 
     if request.json_schema:
         schema = {"name": "reply", "schema": request.json_schema, "strict": True}
         found["json_schema"] = [{"response_format": {"type": "json_schema", "json_schema": schema}}, {}]
+    if request.tools:
+        found["tools"] = [{"tools": list(request.tools), "tool_choice": "auto"}]
     if request.thinking is not None:
         found["thinking"] = dialect.thinking(request.thinking, request.max_tokens)
     if request.reasoning_effort and request.thinking is not False:
@@ -96,8 +102,8 @@ def _wordings(request: Request, model: ModelSettings, dialect: Dialect, stream: 
         found["template_arguments"] = [{"chat_template_kwargs": dict(request.template_arguments)}]
     if request.messages:
         found["messages"] = [
-            {"messages": request.messages},
-            {"messages": without_system_role(request.messages)},
+            {"messages": [message.get("verbatim", message) for message in messages]}
+            for messages in (request.messages, without_system_role(request.messages))
         ]
     else:
         found["messages"] = [{"prompt": list(request.token_ids)}]

@@ -7,6 +7,7 @@ from ....agents.debate.chat import Reply
 from ....agents.reasoning import THOUGHTS, split_reasoning
 from ..interface import Request
 from .faults import Fault, FaultKind
+from .tool_calls import CallingMessage
 
 # Any other reason, such as `abort`, `error` or `insufficient_system_resource`, means that it broke off.
 _FINISHED = {
@@ -40,6 +41,7 @@ class CompletionReader:
         self._request = request
         self._text, self._reasoning, self._refusal = list[str](), list[str](), list[str]()
         self._usage: dict[str, Any] = {}
+        self._calling = CallingMessage()
         self.finish_reason: str | None = None
 
     def add(self, chunk: dict[str, Any]) -> str:
@@ -49,6 +51,8 @@ class CompletionReader:
         if error := chunk.get("error") or choice.get("error"):
             raise Fault.inside_success(error, self._reported_usage())
         message = choice.get("message") or choice.get("delta") or {}
+        if self._request.tools:
+            self._calling.add(message)
         fields = (
             _words(message.get(name)) for name in ("reasoning_content", "reasoning", "reasoning_details")
         )
@@ -75,7 +79,9 @@ class CompletionReader:
         finish_reason, content = self._ending(), _storable(self._text)
         inline, text = split_reasoning(content) if self._request.messages else ("", content)
         reasoning = _storable(self._reasoning).strip()
-        estimate = self._estimated_usage(reasoning + content, finish_reason)
+        calls, verbatim = self._calling.finished() if finish_reason == "stop" else ((), None)
+        called = "".join(call.name + call.arguments for call in calls)
+        estimate = self._estimated_usage(reasoning + content + called, finish_reason)
         prompt_tokens, completion_tokens = self._reported_usage() or (0, 0)
         if inline not in reasoning:
             reasoning = f"{reasoning}\n\n{inline}".strip()
@@ -88,6 +94,8 @@ class CompletionReader:
             prompt_tokens or estimate[0],
             completion_tokens or estimate[1],
             reasoning if reasoning or hidden else None,
+            calls,
+            verbatim,
         )
 
     def _add_part(self, part: str | dict[str, Any]) -> None:
@@ -122,7 +130,7 @@ class CompletionReader:
 
     def _estimated_usage(self, written: str, finish_reason: str) -> tuple[int, int]:
         request = self._request
-        prompt = sum(_tokens_in(message["content"]) + _TOKENS_PER_MESSAGE for message in request.messages)
+        prompt = sum(_tokens_in(text) + _TOKENS_PER_MESSAGE for text in request.texts)
         completion = request.max_tokens if finish_reason == "length" else _tokens_in(written)
         return prompt or len(request.token_ids), min(completion, request.max_tokens)
 
