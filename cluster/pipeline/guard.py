@@ -71,7 +71,9 @@ def _replies_of(context: RunContext, task: EvalTask, team: TeamSpec, path: str) 
     trained = context.model(path)
     model = team.agents[0].model.embedded(trained.path)
     team = team.one_round(trained_seat(team, model, context.recipe.debate.sampling, Sampling(temperature=0)))
-    return _job(context, task, team, path, trained.fingerprint("model", lone_model_section(team, task), {}))
+    # Any of an earlier run's guard stages may be borrowed, and two models' summaries could be equal.
+    section = lone_model_section(team, task).plus({"replies_of": path})
+    return _job(context, task, team, path, trained.fingerprint("model", section, {}))
 
 
 def _job(

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,6 +13,7 @@ from moot.cluster.cli import main
 from moot.cluster.pipeline.student_team import in_one_voice
 from moot.cluster.serve.target import resolve
 from moot.runtime.config import ModelSettings
+from moot.runtime.scheduler import steps as scheduler_steps
 from moot.runtime.store.run import Run
 from moot.runtime.store.shards import Shards
 from moot.studies import run_status
@@ -42,6 +44,8 @@ class World:
         self.student, self.bad, self.fails_at, self.trained = student, "no model", None, {}
         without_ray(monkeypatch)
         monkeypatch.setattr(ModelSettings, "embedded", lambda model, name: model.varied(name=name))
+        # With no clock, all models have the same summary, and must still be told apart.
+        monkeypatch.setattr(scheduler_steps, "time", SimpleNamespace(monotonic=lambda: 0))
         for module in (sft, dpo, grpo):
             monkeypatch.setattr(module, "run_job", self.train)
 

@@ -97,7 +97,8 @@ def _lessons(context: RunContext, count: int, voters: int) -> Iterator[Lesson]:
         else:
             student = lesson.student("sft")
             seats = seated(team, student.path, context.recipe.sft.ladder)
-            fingerprint = student.fingerprint("student", debates_section(seats, task), {})
+            section = debates_section(seats, task).plus({"seated": student.stage})
+            fingerprint = student.fingerprint("student", section, {})
         path = lesson.path("debate")
         job = GenerationJob(path, seats, problems.copy, context.run, path, fingerprint, may_borrow=True)
         yield replace(lesson, job=job)
