@@ -152,7 +152,7 @@ class DataSplits:
         own = [] if only else [part.varied(limit=None) for part in self.recipe.task.parts]
         pools: list[tuple[TaskSettings, Split]] = [(t, "test" if self.trains else _whole(t)) for t in own]
         for task in (only.as_of(self.run.first_format),) if only else self.recipe.eval.tasks:
-            pools.append((task, _whole(task)))
+            pools.append((posed_like(task, self.recipe.task), _whole(task)))
         return pools
 
 

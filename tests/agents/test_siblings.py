@@ -1,9 +1,15 @@
 """A test file beside the file that a run was trained on."""
 
+from pathlib import Path
+
 import pytest
 
 from moot.agents import TaskSettings, load_problems
 from moot.agents.tasks.siblings import posed_like
+from support.commands import moot
+from support.in_process import without_ray
+from support.runs import summary
+from support.server import Server, prompt_of
 
 
 @pytest.fixture
@@ -42,3 +48,19 @@ def test_a_class_that_the_test_file_lacks_is_still_offered(task, second, labels)
     own = task("train.csv", "text,label\na,billing\nb,bug\nc,rare\n")
     test = posed_like(task("test.csv", f"text,label\nd,billing\ne,{second}\n"), own)
     assert next(load_problems(test)).labels == labels
+
+
+def test_a_run_is_evaluated_on_a_test_file_as_it_was_trained(tmp_path, monkeypatch):
+    without_ray(monkeypatch)
+    monkeypatch.chdir(tmp_path)
+    Path("words.py").write_text("def check(problem, reply):\n    return problem.extra['word'] in reply\n")
+    Path("train.csv").write_text("question,word\nAsk for tea.,please\n")
+    Path("test.csv").write_text("question,word\nAsk for jam.,please\nAsk for milk.,kindly\n")
+    with Server(lambda body: "Some, please.") as server:
+        own = {"task__checker": "words:check", "task__system": "Be polite."}
+        assert moot("debate", server, "run", "--problems", "train.csv", **own) == 0
+        assert moot("eval", server, "run", "--problems", "test.csv") == 0
+    assert all("Be polite." in prompt_of(body) for body in server.requests)
+    assert [(row["metric"], row["accuracy"]) for row in summary(tmp_path / "run").values()] == [
+        ("accuracy", 0.5)
+    ] * 2
