@@ -222,8 +222,11 @@ def _next(markers: _Markers, text: str, at: int, last: bool) -> tuple[int, re.Ma
 def _only_closed(reply: str) -> Thought | None:
     """The thought whose closing tag comes first in a reply, unless the reply only speaks of the tag."""
     code, opened = _Code(), set[Thought]()
+    has_unclosed_code = reply.count("`") % 2 == 1  # As a thought's drafts may be.
     for found in _TAGS.finditer(reply):
-        if code.holds(tag := found[0].lower()):
+        tag = found[0].lower()
+        ends_draft = has_unclosed_code and tag in _BY_CLOSER and reply.startswith("\n\n", found.end())
+        if code.holds(tag) and not ends_draft:
             continue
         if tag in _BY_OPENER:
             opened.add(_BY_OPENER[tag])

@@ -37,6 +37,7 @@ OPENED_IN_THE_PROMPT = [
     ("61?\n</think>\n\n71", "61?", "71"),
     ("So the answer is 61.</think>71", "So the answer is 61.", "71"),
     ("```\nprint(61)\n```\nNo. </think> The answer is 71", "```\nprint(61)\n```\nNo.", "The answer is 71"),
+    ("```\nprint(61\n</think>\n\n```\nprint(71)\n```", "```\nprint(61", "```\nprint(71)\n```"),
     ("</think>71", "", "71"),
     ("61?[/THINK]71", "61?", "71"),
     ("analysis61?assistantfinal71", "61?", "71"),

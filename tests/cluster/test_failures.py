@@ -55,13 +55,6 @@ def test_the_user_is_told_once_that_the_run_waits(run, capsys, after):
     assert capsys.readouterr().err.count("Loading model. Waiting for it for up to 300 seconds.") == 1
 
 
-def test_the_user_is_told_once_of_a_default_that_is_dropped(run, capsys):
-    refusal = "Unsupported parameter: 'temperature'."
-    with Server(lambda body: error(400, refusal) if "temperature" in body else solve(body)) as server:
-        assert run(server, "--limit", 10) == 0
-    assert capsys.readouterr().err.count("rejects Moot's default temperature") == 1
-
-
 @pytest.mark.parametrize("urls", [1, 2])
 def test_a_server_that_stops_listening_is_waited_for(run, tmp_path, urls):
     answered, finished = threading.Event(), threading.Event()

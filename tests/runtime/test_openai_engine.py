@@ -338,6 +338,8 @@ async def test_reasoning_is_kept_apart(answer, on_text):
         (["71", "71", "Hm.\n</think>\n71"], [], False),
         ([], ["\n</think>\n\n2"], True),
         ([], [error(400, "The maximum context length is 2048."), "Easy.</think>2"], True),
+        ([], ["analysisEasy.assistantfinal2"], True),
+        ([], ["<think>Easy.</think>2"], False),
         ([], ["2"], False),
         ([], [completion("On and on", "length")], False),
         ([], [error(400, "No.")], False),

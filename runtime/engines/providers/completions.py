@@ -71,8 +71,10 @@ class CompletionReader:
     def closes_open_thought(self) -> bool:
         """Whether it ends a thought that the server's chat template must have begun."""
         content = "".join(self._text)
-        lone = any(thought.closes in content and thought.opens not in content for thought in THOUGHTS)
-        return lone and split_reasoning(content).text != content
+        reasoning, text = split_reasoning(content)
+        if text == content or any(thought.opens in content for thought in THOUGHTS):
+            return False
+        return bool(reasoning) or any(thought.closes in content for thought in THOUGHTS)
 
     def reply(self) -> Reply:
         """The reasoning is empty, and not None, where the server says that it hid some."""
