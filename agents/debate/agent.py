@@ -142,6 +142,7 @@ class Agent(Speaker):
     ) -> tuple[Reply, int | None]:
         """The reply to a prompt that quotes turns, and how many of the oldest it had to drop, if any."""
         by_age, dropped = sorted(seen, key=lambda turn: (turn.round, turn.agent == self.name)), 0
+        crowded: list[Reply] = []
         while True:
             gone = set(map(id, by_age[:dropped]))
             try:
@@ -151,6 +152,8 @@ class Agent(Speaker):
             except ContextOverflow:
                 if dropped == len(seen):
                     raise
-                dropped += max(1, (len(seen) - dropped) // 3)
             else:
-                return reply, dropped or None
+                if not reply.crowded or dropped == len(seen):
+                    return reply.after(crowded), dropped or None
+                crowded.append(reply)
+            dropped += max(1, (len(seen) - dropped) // 3)

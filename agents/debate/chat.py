@@ -1,7 +1,7 @@
 """What goes to a language model and what comes back."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NotRequired, Protocol, Self, TypedDict
 
 
@@ -49,6 +49,18 @@ class Reply:
     tool_calls: tuple[ToolCall, ...] = ()
     verbatim: Mapping[str, Any] | None = None
     """With calls, the whole message in the form that its engine needs back, signatures and all."""
+    crowded: bool = False
+    """Whether it was cut because the prompt left too little of the context."""
+
+    def after(self, thrown_away: Sequence[Self]) -> Self:
+        """This reply, with the tokens of the earlier tries at it too."""
+        if not thrown_away:
+            return self
+        return replace(
+            self,
+            prompt_tokens=sum(reply.prompt_tokens for reply in (*thrown_away, self)),
+            completion_tokens=sum(reply.completion_tokens for reply in (*thrown_away, self)),
+        )
 
 
 class Chat(Protocol):

@@ -34,6 +34,8 @@ class BilledPrompts:
         lines, most = _lines(request), most_prompt_tokens(request)
         joints = _TOKENS_AROUND_A_LINE * lines.total() + _TOKENS_AROUND_A_MESSAGE * len(_texts(request))
         for earlier, billed in self._billed:
+            if request.tools and not earlier.tools:
+                continue
             if earlier.tools != request.tools:
                 continue
             new = sum(map(_bytes_in, (lines - _lines(earlier)).elements()))

@@ -41,11 +41,13 @@ class SpeakerSpec:
     @property
     def first_limit(self) -> int:
         """The `max_tokens` that this speaker's next turn starts with."""
-        return self.sampling.max_tokens if self.has_own_limit else self._default_limit.tokens
+        return self._limit.tokens
 
     @property
-    def _default_limit(self) -> TokenLimit:
+    def _limit(self) -> TokenLimit:
         sampling = self.sampling
+        if self.has_own_limit:
+            return TokenLimit(sampling)
         kind = self.model.key, sampling.max_tokens, sampling.thinking, bool(sampling.reasoning_effort)
         return self.limits.setdefault(kind, TokenLimit(sampling))
 
@@ -73,10 +75,7 @@ class SpeakerSpec:
             def send(request: Request) -> Awaitable[Reply]:
                 return engines[self.model.key].generate(request, hear)
 
-            if self.has_own_limit:
-                reply = await send(request)
-            else:
-                reply = await self._default_limit.generate(request, send)
+            reply = await self._limit.generate(request, send)
             if hear and not within:
                 hear(None)
             return reply

@@ -10,6 +10,7 @@ from moot.agents.errors import ContextOverflow
 from moot.cluster.recipe.loading import load_recipe
 from moot.runtime.engines.interface import LimitRefused
 from moot.runtime.store.fingerprint import changes
+from support.debates import SUM
 
 
 @dataclass
@@ -73,6 +74,45 @@ async def test_a_prompt_that_leaves_no_room_overflows_and_later_turns_keep_their
     with pytest.raises(ContextOverflow):
         await turn(seat, Thinker(600, room=100, refuses=ContextOverflow))
     assert seat.first_limit == 4096
+
+
+@pytest.mark.parametrize("needed", [300, 5000])
+async def test_unfinished_json_gets_one_more_try_with_more_room(needed):
+    seat, engine = speaker("judges"), Thinker(0, answer=needed)
+    for _ in range(2):
+        await seat.chat({seat.model.key: engine}, 0)([user("Score it.")], {"type": "object"})
+    assert engine.limits == [256, 1024] * 2
+
+
+@dataclass
+class SmallContext:
+    """A quoted turn takes 600 of its 2,048 tokens. Unless it `refuses`, it cuts what does not fit."""
+
+    thought: int
+    refuses: bool
+    billed: int = 0
+
+    async def generate(self, request, on_text=None):
+        prompt = 200 + 600 * sum(message["content"].count("is 5.") for message in request.messages)
+        if prompt + (request.max_tokens if self.refuses else 1) > 2048:
+            raise ContextOverflow("Too long.")
+        written = min(self.thought + 100, request.max_tokens, 2048 - prompt)
+        self.billed += prompt + written
+        text, ending = ("The answer is 5.", "stop") if written == self.thought + 100 else ("So", "length")
+        return Reply(text, ending, prompt, written, "Hm." if self.thought else None)
+
+
+@pytest.mark.parametrize(
+    ("thought", "refuses", "sampling", "dropped"),
+    [(0, False, {}, 1), (0, False, {"max_tokens": 200}, 1), (700, False, {}, 2), (700, True, {}, 2)],
+)
+async def test_a_reply_that_the_context_cuts_is_asked_for_again_with_fewer_turns(
+    thought, refuses, sampling, dropped
+):
+    team = load_recipe({"debate": {"stop_early": False, "sampling": sampling}}).team()
+    trace = await team.play(SUM, {team.agents[0].model.key: (engine := SmallContext(thought, refuses))})
+    assert [(turn.answer, turn.dropped_turns) for turn in trace.rounds[1]] == [("5", dropped)] * 3
+    assert sum(turn.prompt_tokens + turn.completion_tokens for turn in trace.turns) == engine.billed
 
 
 def test_what_the_user_set_is_known_after_storing_and_in_an_actor():

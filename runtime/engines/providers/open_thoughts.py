@@ -43,5 +43,5 @@ async def _get_a_finished_reply(like: Request, send: Send) -> None:
     with suppress(RequestError, Unanswered):
         for limit in _ROOM_TO_THINK:
             with suppress(ContextOverflow, LimitRefused):
-                await send(replace(like, messages=EASY_QUESTION, max_tokens=limit, stop=()))
+                await send(replace(like, messages=EASY_QUESTION, max_tokens=limit, stop=(), tools=()))
                 return
