@@ -3,7 +3,7 @@
 import platform
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cache, cached_property
 from importlib.metadata import PackageNotFoundError, version
 from typing import TypedDict
 
@@ -73,15 +73,21 @@ class Run(Folder):
 
     def find(self, path: str) -> StageFolder | None:
         """A stage to read: this run's own, or an earlier run's. One made from a replaced stage is stale."""
-        ancestors = self.ancestors
-        if (own := self.stage(path)).begun:
-            return own if "/" in path or self._has_models_of(own) else None
-        if url := self._borrowed().get(path):
-            return StageFolder(url)
-        if not ancestors or not (inherited := ancestors[0].find(path)):
-            return None
-        current = all(self.find(name) == ancestors[0].find(name) for name in inherited.made_from)
-        return inherited if current else None
+        line = (self, *self.ancestors)
+
+        @cache  # A late generation is made from an early one by very many routes.
+        def found(depth: int, path: str) -> StageFolder | None:
+            run = line[depth]
+            if (own := run.stage(path)).begun:
+                return own if "/" in path or _has_models_of(run, own) else None
+            if url := _borrowed(run).get(path):
+                return StageFolder(url)
+            if run is line[-1] or not (inherited := found(depth + 1, path)):
+                return None
+            current = all(found(depth, name) == found(depth + 1, name) for name in inherited.made_from)
+            return inherited if current else None
+
+        return found(0, path)
 
     def finished(self, path: str) -> StageFolder:
         stage = self.find(path)
@@ -108,7 +114,7 @@ class Run(Folder):
 
     def downstream(self, paths: Collection[str], but_for: Collection[str] = ()) -> dict[str, StageFolder]:
         """The stages, own or inherited, that were made from some others, directly or not."""
-        inherited = {path: self.find(path) for path in (*self.inherited_paths(), *self._borrowed())}
+        inherited = {path: self.find(path) for path in (*self.inherited_paths(), *_borrowed(self))}
         stages = {path: stage for path, stage in inherited.items() if stage} | self.own_stages()
         sources = {path: set(stage.made_from) for path, stage in stages.items() if path not in but_for}
         found: dict[str, StageFolder] = {}
@@ -128,11 +134,11 @@ class Run(Folder):
         if self.find(path) != stage:
             self.release_downstream(path)
             self.stage(path).remove()
-            self.write_json(_BORROWED, self._borrowed() | {path: stage.url})
+            self.write_json(_BORROWED, _borrowed(self) | {path: stage.url})
 
     def release_downstream(self, path: str) -> None:
         """Stop borrowing a stage that is about to change, and whatever was made from it."""
-        if borrowed := self._borrowed():
+        if borrowed := _borrowed(self):
             stale = {path, *self.downstream([path])}
             self.write_json(_BORROWED, {name: url for name, url in borrowed.items() if name not in stale})
 
@@ -168,13 +174,15 @@ class Run(Folder):
             for path, stage in run.own_stages().items()
         ]
 
-    def _borrowed(self) -> dict[str, str]:
-        return self.read_json(_BORROWED) if self.exists(_BORROWED) else {}
 
-    def _has_models_of(self, stage: StageFolder) -> bool:
-        """Whether the models that a stage was made from are still this run's. In format 1 they may not be."""
-        models = (found for name in stage.made_from if (found := self.find(name)) and found.exists("model"))
-        return all(model.result in stage.record.values() for model in models)
+def _borrowed(run: Run) -> dict[str, str]:
+    return run.read_json(_BORROWED) if run.exists(_BORROWED) else {}
+
+
+def _has_models_of(run: Run, stage: StageFolder) -> bool:
+    """Whether the models that a stage was made from are still the run's. In format 1 they may not be."""
+    models = (found for name in stage.made_from if (found := run.find(name)) and found.exists("model"))
+    return all(model.result in stage.record.values() for model in models)
 
 
 def _versions() -> dict[str, str]:

@@ -14,6 +14,7 @@ from moot.cluster.pipeline.student_team import in_one_voice
 from moot.cluster.serve.target import resolve
 from moot.runtime.config import ModelSettings
 from moot.runtime.scheduler import steps as scheduler_steps
+from moot.runtime.store.folder import Folder
 from moot.runtime.store.run import Run
 from moot.runtime.store.shards import Shards
 from moot.studies import run_status
@@ -268,3 +269,14 @@ def test_difficulty_never_rises_to_an_evaluation_tasks(tiny_model, tmp_path, cap
 )
 def test_a_seated_student_speaks_in_one_voice(written, spoken):
     assert in_one_voice(written) == spoken
+
+
+def test_finding_an_inherited_generation_reads_each_stage_a_few_times(tmp_path, monkeypatch):
+    with (old := Run(tmp_path / "old")).writing():
+        for number in range(30):
+            earlier = [f"generations/{each}/sft" for each in range(number)]
+            old.stage(f"generations/{number}/sft").begin({"made_from": earlier[-2:]})
+    (new := Run(tmp_path / "new")).start_from(old)
+    budget, exists = iter(range(300)), Folder.exists
+    monkeypatch.setattr(Folder, "exists", lambda *arguments: (next(budget), exists(*arguments))[1])
+    assert new.find("generations/29/sft") == old.stage("generations/29/sft")
