@@ -58,9 +58,8 @@ def test_what_is_imported_is_declared_and_what_is_declared_is_imported():
     modules = {name.partition(".")[0] for _, name in libraries()} - sys.stdlib_module_names - {"vllm"}
     providers = packages_distributions()
     imported = {providers[module][0].lower().replace("_", "-") for module in modules}
-    imported = {
-        name.removesuffix("-client") for name in imported
-    }  # pydantic-monty brings it, with its program.
+    # pydantic-monty is a pair of packages: its client, and the sandbox's program.
+    imported = {name.replace("monty-client", "monty") for name in imported}
     # transformers' Trainer needs accelerate, DeepSpeed runs ninja, and fsspec reads HTTP through an extra.
     assert (imported - declared, declared - imported) == (set(), {"accelerate", "ninja"})
 

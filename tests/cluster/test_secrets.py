@@ -225,13 +225,13 @@ def test_somebody_elses_recipe_sends_no_key_until_it_is_trusted(ray_cluster, the
         assert keys_sent(6, "--url", server.url) == {"openai_api_key"}
 
 
-def test_a_later_command_finds_the_functions_beside_the_recipe(ray_cluster, tmp_path):
+def test_a_later_command_finds_the_functions_beside_the_recipe(ray_cluster, tmp_path, tiny_model):
     (folder := tmp_path / "recipes").mkdir()
     (folder / "later_rules.py").write_text("def last(problem, turns, panel):\n    return turns[-1].answer\n")
     (folder / "mine.toml").write_text('debate.verdict = "later_rules:last"\n')
     with Server() as server:
         assert moot(f"debate {folder}/mine.toml", server, tmp_path / "run", "--limit", 2) == 0
-    done = moot_in_a_process("sft", "--out", "run", "--dry-run", cwd=tmp_path)
+    done = moot_in_a_process("sft", "--out", "run", f"--set=student={tiny_model}", "--dry-run", cwd=tmp_path)
     assert (done.returncode, "sft: trains" in done.stdout) == (0, True), done.stderr
 
 

@@ -42,7 +42,8 @@ def test_a_run_with_every_stage_goes_on_with_nothing_asked_or_trained(stored, tm
     assert "starting" not in stored("run", "--out", "every-stage").stderr
     after = contents(tmp_path / "every-stage")
     assert after.keys() == before.keys()
-    changed = [name for name in before if after[name] != before[name]]
+    # A model card is written anew from the stored records, in today's words.
+    changed = [name for name in before if after[name] != before[name] and not name.endswith("README.md")]
     assert set(changed) <= {"sweep/recovery.json", "sweep/recovery.svg"}  # Processors round differently.
 
 
