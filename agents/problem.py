@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from string import ascii_uppercase
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from .debate.chat import Message, user
 from .digest import Plain, digest
 from .plugins import FunctionRef
+from .user_code import code_digest
 
 Kind = Literal["number", "choice", "text", "math", "estimate", "open"]
 
@@ -20,6 +21,10 @@ class Checker:
     """Its name and a digest of its code."""
     function: FunctionRef | None = field(default=None, compare=False)
     """None in a problem that was read from a run folder, whose code is never imported."""
+
+    @classmethod
+    def of(cls, function: FunctionRef) -> Self:
+        return cls(f"{function} {code_digest(function):016x}", function)
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,13 +43,18 @@ class Problem:
     extra: Mapping[str, Any] = field(default_factory=dict, hash=False, kw_only=True)
     """The columns of its row that Moot does not read, as values that JSON can hold."""
     checker: Checker | None = field(default=None, kw_only=True)
-    """What decides correctness, in place of the gold answer."""
+    """What decides correctness, in place of the gold answer. A plain function will do."""
+
+    def __post_init__(self) -> None:
+        if callable(self.checker):
+            object.__setattr__(self, "checker", Checker.of(FunctionRef.of_callable(self.checker)))
 
     @property
     def text(self) -> str:
         """The question as a model reads it, with its lettered options or its labels."""
         lettered = [f"({letter}) {text}" for letter, text in zip(ascii_uppercase, self.options, strict=False)]
-        labels = [f"\nLabels: {', '.join(self.labels)}"] if self.labels else []
+        between = "; " if any("," in label for label in self.labels) else ", "
+        labels = [f"\nLabels: {between.join(self.labels)}"] if self.labels else []
         return "\n".join([self.question, *lettered, *labels])
 
     @property

@@ -188,3 +188,8 @@ def test_a_checker_that_cannot_travel_says_what_to_do():
     lock = threading.Lock()
     with pytest.raises(InputError, match=r"cannot be sent to the workers .* inside the function"):
         pickle.dumps(checker(lambda problem, reply: lock.locked()))
+
+
+async def test_a_problem_takes_a_plain_function_as_its_checker():
+    trace, _ = await play(lambda *_: RIGHT, replace(coding(), checker=passes))
+    assert trace.correct and trace.problem == coding()
