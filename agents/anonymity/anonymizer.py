@@ -122,10 +122,11 @@ class Anonymizer:
         return await gather(*(self._shown[turn] for turn in turns))
 
     async def _prepare(self, problem: Problem, turn: Turn, read: AnswerReader) -> Turn:
-        text = self.mask(problem, turn.text, turn.answer)
+        shown = turn.with_calls()
+        text = self.mask(problem, shown.text, turn.answer)
         if rewriter := self.rewriters.get(turn.agent):
             if (rewrite := find_rewrite(turn, rewriter.log)) is None:
                 reply = await rewriter.chat(_to_rewrite(text))
                 rewrite = rewriter.record(reply, turn.round, read(reply.text, problem), None)
             text = self.mask(problem, passed_on(rewrite, turn, problem), turn.answer)
-        return replace(turn, text=text)
+        return replace(shown, text=text)

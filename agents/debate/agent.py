@@ -59,8 +59,9 @@ class Speaker:
         self, problem: Problem, turns: Sequence[Turn], reader: AnswerReader = read_answer
     ) -> list[Turn]:
         """The turns with the text that this speaker may see. Whatever quotes a turn takes it from here."""
-        whole = [turn.with_calls() for turn in turns]
-        return await self.anonymizer.show(problem, whole, reader) if self.anonymizer else whole
+        if self.anonymizer:
+            return await self.anonymizer.show(problem, turns, reader)
+        return [turn.with_calls() for turn in turns]
 
     def record(self, reply: Reply, round: int, answer: str | None, persona: str | None, **told: Any) -> Turn:
         counts = reply.prompt_tokens, reply.completion_tokens

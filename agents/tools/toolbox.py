@@ -113,13 +113,20 @@ class ToolTurn:
         )
         self.show(f"\n{'Error' if use.failed else 'Output'}: {use.result}\n")
         if use.failed and self._count(programs=True) + 1 < MOST_PROGRAMS:
-            self.uses.append(use)
-            error, said = quote(as_plain_text(use.result)), reply.text if is_open else program.text
-            again = f"The program failed.\n{error}\nCorrect it, and give your whole reply again."
-            self._exchange += [assistant(quote(said)), user(again)]
+            self._try_again(use, reply.text if is_open else program.text)
             return None
         self.uses.append(replace(use, is_answer=not is_open))
         return replace(reply, text=text, finish_reason=reply.finish_reason if is_open else "stop")
+
+    def _try_again(self, use: ToolUse, said: str) -> None:
+        """A small model copies its own broken program, so after the same error twice it starts afresh."""
+        if self.uses and (self.uses[-1].name, self.uses[-1].result) == (PYTHON, use.result):
+            del self._exchange[-2:]
+        else:
+            error = quote(as_plain_text(use.result))
+            again = f"The program failed.\n{error}\nCorrect it, and give your whole reply again."
+            self._exchange += [assistant(quote(said)), user(again)]
+        self.uses.append(use)
 
     def _count(self, programs: bool) -> int:
         return sum((use.name == PYTHON) == programs for use in self.uses)

@@ -104,6 +104,12 @@ async def test_a_program_that_never_works_gives_no_answer_and_is_not_taught(code
     assert "```" not in render(replace(trace, answer="42"))
 
 
+async def test_an_agent_that_repeats_its_error_starts_afresh():
+    trace, prompts = await hold(block("print(pens)"), block("boxes = 6\nprint(pens)"), block("print(42)"))
+    first, second, third = prompts["coder"]
+    assert trace.correct and "NameError" in second and third == first
+
+
 async def test_the_student_gets_the_true_values_as_working():
     code = "boxes = 6\npens = boxes * 7  # 41\npens += 0  # 43\nif pens:\n    pens *= 1\nprint(pens)"
     trace, _ = await hold(block(code))
