@@ -7,6 +7,8 @@ from ..evaluation.notes import warnings
 from ..evaluation.rows import SummaryRow
 from ..evaluation.summary import Attempts, on_shared_problems, summary_rows
 
+_OFTEN = 0.1
+
 
 class Comparison(TypedDict):
     baseline: str
@@ -19,4 +21,7 @@ class Comparison(TypedDict):
 def compared(task: str, attempts: Attempts, metric: Metric, *baselines: str) -> Comparison:
     """On the problems that all have. The first of `baselines` is the one that is shown."""
     rows = summary_rows(task, on_shared_problems(attempts), metric, baselines)
-    return Comparison(baseline=baselines[0], rows=rows, warnings=list(warnings(rows)) if rows else [])
+    said = list(warnings(rows)) if rows else []
+    if cut := [f"{row['truncated']:.0%} for {row['method']}" for row in rows if row["truncated"] >= _OFTEN]:
+        said.append(f"The token limit cut many replies short, which may decide the order: {'; '.join(cut)}.")
+    return Comparison(baseline=baselines[0], rows=rows, warnings=said)

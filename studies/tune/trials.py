@@ -27,6 +27,8 @@ from ..evaluation.marks import Attempt, Metric
 from ..team.opening import Opened
 
 _OUTCOME = "A team's outcome."
+_NOT_WHOLE = "not stored whole"
+"""The `finish_reason` of a reply that had more to it than a turn holds, and so cannot be used again."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -141,14 +143,14 @@ class _SharedRequests:
         return key, self._replies[key]
 
     async def _ask(self, key: str, model: str, request: Request) -> Reply:
-        if turn := self._stored.get(key):
+        if (turn := self._stored.get(key)) and turn.finish_reason != _NOT_WHOLE:
             reply = Reply(
                 turn.text, turn.finish_reason, turn.prompt_tokens, turn.completion_tokens, turn.reasoning
             )
         else:
             reply = await self._engines[model].generate(request)
         seat, counts = self.speakers[model], (reply.prompt_tokens, reply.completion_tokens)
-        said = reply.text, None, reply.finish_reason
+        said = reply.text, None, _NOT_WHOLE if reply.tool_calls or reply.crowded else reply.finish_reason
         self.answered.append(
             Turn(1, seat.name, seat.model.name, *said, *counts, reasoning=reply.reasoning, note=key)
         )

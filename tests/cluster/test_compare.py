@@ -15,7 +15,7 @@ from support.commands import moot, without_ray_or_torch
 from support.debates import ROOT
 from support.in_process import without_ray
 from support.runs import summary, sums, write_rows
-from support.server import Server, error, expression_in, solve
+from support.server import Server, completion, error, expression_in, solve
 
 
 def below(limit, otherwise=lambda: "The answer is 0."):
@@ -84,6 +84,9 @@ def test_failures_and_doubtful_golds_flatter_nobody(run):
     found = compare_runs(a, b)
     assert [(row["n"], row["accuracy"]) for row in rows_of(found).values()] == [(10, 1), (10, 0.6)]
     assert found["tasks"][0]["warnings"] == ["Debates that failed for good count as wrong: 4 for b."]
+
+    cut = run("cut", sums(range(10)), below(5, lambda: completion("The answer", "length")), debate__rounds=1)
+    assert "cut many replies short" in compare_runs(a, cut)["tasks"][0]["warnings"][0]
 
     edited = sums(range(10))
     edited[0]["answer"], edited[1]["answer"] = "7", None
