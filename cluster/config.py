@@ -33,6 +33,8 @@ class ServeSettings(Settings):
     """The port to listen on."""
     replicas: PoolSettings = PoolSettings()
     """Loaded copies of the model: a number, or `{min, max}` to follow the load."""
+    gpus: int = Field(default=0, ge=0)
+    """The same as the recipe's `gpus`, for the endpoint alone."""
     api_key_env: str = "MOOT_API_KEY"
     """The environment variable that holds the key which clients must send."""
     admin_key_env: str = "MOOT_ADMIN_KEY"
@@ -92,6 +94,8 @@ class Recipe(Settings):
     method: Literal["moot", "paper"] = "moot"
     """`paper` trains as "Latent Agents" does, through other defaults for `sft.ladder`, `sft.keep` and
     `grpo.reward`."""
+    gpus: int = Field(default=0, ge=0, le=4096)
+    """The fewest GPUs that will do. Moot waits for them before it loads a model, or else stops."""
     student: str | None = None
     """The model to train. The default is `model.name`."""
     use_gold: bool = True

@@ -15,6 +15,7 @@ from ..agents.sections import OPERATIONAL, MaybeFunction, Section, Settings, lis
 from ..agents.urls import is_loopback
 from .engines.providers.credentials import storable
 from .engines.providers.dialects import Provider
+from .plannable import PLANNED, Plannable
 
 EngineKind = Literal["vllm", "openai", "transformers"]
 MAX_TOKENS_CEILING = 32_768
@@ -59,7 +60,7 @@ class PoolSettings(Settings):
         return self
 
 
-class ModelSettings(Settings):
+class ModelSettings(Plannable):
     name: str = Field(default="HuggingFaceTB/SmolLM2-360M-Instruct", min_length=1)
     """A hub name, a model folder, or the name that the server at `url` knows."""
     engine: Annotated[Literal["auto", EngineKind], OPERATIONAL] = "auto"
@@ -81,12 +82,13 @@ class ModelSettings(Settings):
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     """`auto` is float32 on a CPU and the model's own type on a GPU. Where a processor lacks bfloat16, the
     transformers engine uses float32 for it."""
-    tensor_parallel: Annotated[int, OPERATIONAL] = Field(default=1, ge=1)
-    """GPUs for each vLLM replica."""
-    gpu_share: Annotated[float, OPERATIONAL] = Field(default=1.0, gt=0, le=1)
-    """The share of a GPU that a replica takes, so that small models can share one."""
-    replicas: Annotated[PoolSettings, OPERATIONAL] = PoolSettings()
-    """Loaded copies of the model: a number, or `{min, max}`."""
+    tensor_parallel: Annotated[int, OPERATIONAL, PLANNED] = Field(default=1, ge=1)
+    """GPUs for each vLLM replica. Unset, it is [planned](gpus.md) from the model's size."""
+    gpu_share: Annotated[float, OPERATIONAL, PLANNED] = Field(default=1.0, gt=0, le=1)
+    """The share of a GPU that a replica takes, so that small models can share one. Unset, models share
+    only when they outnumber the GPUs."""
+    replicas: Annotated[PoolSettings, OPERATIONAL, PLANNED] = PoolSettings()
+    """Loaded copies of the model: a number, or `{min, max}`. Unset, they fill the GPUs."""
     concurrency: Annotated[int | None, OPERATIONAL] = Field(default=None, ge=1)
     """Requests in flight for each replica or URL. The default is 48 on transformers, otherwise 256."""
     timeout: Annotated[float, OPERATIONAL] = Field(default=600, gt=0)

@@ -29,6 +29,17 @@ def skip_deepspeed_shared_memory() -> None:
     deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
 
 
+def sample_in_batches(trainer: Any, most: int) -> None:
+    """Have TRL's GRPO trainer hand transformers at most this many prompts at a time, not a whole step's."""
+    generate = trainer._generate_single_turn
+
+    def in_batches(prompts: list[list[int]], *rest: Any) -> tuple[list[list[int]], None, None]:
+        batches = (prompts[start : start + most] for start in range(0, len(prompts), most))
+        return [ids for batch in batches for ids in generate(batch, *rest)[0]], None, None
+
+    trainer._generate_single_turn = in_batches
+
+
 def attention_of(model: Any) -> str:
     """The name that transformers' `set_attn_implementation` takes, which has no getter."""
     return model.config._attn_implementation

@@ -13,18 +13,22 @@ from pydantic import (
 
 from ..agents.config import TaskSettings
 from ..agents.sections import OPERATIONAL, EarlierDefault, MaybeFunction, Section, Settings
+from ..runtime.plannable import PLANNED, Plannable
 from ..runtime.steering.vectors import NAME
 
 
-class TrainSettings(Settings):
+class TrainSettings(Plannable):
     """Where training runs. SFT and GRPO share it."""
 
-    workers: Annotated[PositiveInt, OPERATIONAL] = 1
-    """Training processes, each with one GPU or an equal share of the cores. They split every batch."""
-    zero_stage: Annotated[Literal[2, 3], OPERATIONAL] = 2
+    workers: Annotated[PositiveInt, OPERATIONAL, PLANNED] = 1
+    """Training processes, each with one GPU or an equal share of the cores. They split every batch. On GPUs,
+    this and the next three are [planned](gpus.md) unless you set them."""
+    zero_stage: Annotated[Literal[2, 3], OPERATIONAL, PLANNED] = 2
     """DeepSpeed's ZeRO stage: 2 shards the optimizer and the gradients, and 3 the weights too."""
-    micro_batch_size: Annotated[PositiveInt, OPERATIONAL] = 4
+    micro_batch_size: Annotated[PositiveInt, OPERATIONAL, PLANNED] = 4
     """The most sequences in one worker's forward pass. Lower it when memory runs out."""
+    rollouts_at_once: Annotated[PositiveInt | None, OPERATIONAL, PLANNED] = None
+    """The most rollouts that one worker samples at a time on a GPU."""
     dtype: Annotated[Literal["auto", "float32"], OPERATIONAL] = "auto"
     """`auto` computes in bfloat16 where the GPU or the processor has it. The optimizer stays in float32."""
     gradient_checkpointing: Annotated[bool | None, OPERATIONAL] = None

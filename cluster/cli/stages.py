@@ -1,14 +1,17 @@
 """`moot run`, and a command for each stage."""
 
+import json
 import shlex
 import sys
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from shutil import which
 from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from ...agents.errors import InputError
 from ..pipeline.table import STAGES
 from .options import TaskFlags, Trust
 
@@ -17,8 +20,20 @@ RecipeName = Annotated[
 ]
 Out = Annotated[str, Parameter(help="The run folder: a path or an fsspec URL.")]
 From = Annotated[str | None, Parameter(name="--from", help="Another run to take the earlier stages from.")]
-DryRun = Annotated[bool, Parameter(help="Print the plan, a prompt and an estimate of the tokens, and stop.")]
-_NO_FLAGS = TaskFlags()
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class DryRunFlags:
+    dry_run: bool = False
+    """Print the plan, a prompt and an estimate of the tokens, and stop."""
+    gpus: str | None = None
+    """With `--dry-run`, plan for other hardware: `8x80` is eight GPUs of 80 GB."""
+    json: bool = False
+    """With `--dry-run`, print what each stage takes of the GPUs as JSON."""
+
+
+_NO_FLAGS, _FOR_REAL = TaskFlags(), DryRunFlags()
 
 
 def stage_command(stage: str | None) -> Callable[..., None]:
@@ -30,11 +45,11 @@ def stage_command(stage: str | None) -> Callable[..., None]:
         *,
         out: Out,
         start_from: From = None,
-        dry_run: DryRun = False,
+        dry: DryRunFlags = _FOR_REAL,
         trust: Trust = False,
         flags: TaskFlags = _NO_FLAGS,
     ) -> None:
-        _run(recipe, out, start_from, flags, (stage,) if stage else (), dry_run, trust)
+        _run(recipe, out, start_from, flags, (stage,) if stage else (), dry, trust)
 
     command.__doc__ = STAGES[stage].summary if stage else "Do every stage of a recipe. Run again, it resumes."
     return command
@@ -57,18 +72,25 @@ def _run(
     start_from: str | None,
     flags: TaskFlags,
     stages: tuple[str, ...],
-    dry_run: bool,
+    dry: DryRunFlags,
     trust: bool,
 ) -> None:
     from ..pipeline.run import PartlyDone, run_recipe
     from ..terminal import printable, results
     from .request import resolve_request
 
+    if not dry.dry_run and (dry.gpus is not None or dry.json):
+        raise InputError(
+            "--gpus and --json are for --dry-run. To demand GPUs of a real run, use --set gpus=8."
+        )
     asked = resolve_request(source, out, start_from, flags, stages, trust)
-    if dry_run:
-        from ..pipeline.dry_run import dry_run as describe
+    if dry.dry_run:
+        from ..pipeline.dry_run import DryRun
 
-        for line in describe(asked.recipe, out, stages, start_from, asked.evaluate_on):
+        plan = DryRun(asked.recipe, out, stages, start_from, asked.evaluate_on, dry.gpus)
+        if dry.json:
+            print(json.dumps(plan.to_json(), indent=2))
+        for line in () if dry.json else plan.lines():
             results.print(printable(line))
         return
     try:

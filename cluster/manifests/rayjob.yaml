@@ -7,7 +7,7 @@ metadata:
 spec:
   entrypoint: >-
     moot debate --problems arithmetic --limit 1000000 --model Qwen/Qwen2.5-7B-Instruct
-    --set model.engine=vllm --set model.replicas.max=32 --out s3://my-bucket/debates
+    --set gpus=1 --set model.replicas.max=32 --out s3://my-bucket/debates
   backoffLimit: 20 # A lost head gets a new cluster, on which the same command resumes.
   shutdownAfterJobFinishes: true
   rayClusterSpec:

@@ -11,7 +11,7 @@ spec:
         import_path: moot.cluster.serve_deploy:app
         args:
           target: s3://my-bucket/run
-          set: [model.engine=vllm, serve.replicas=2]
+          set: [gpus=2, serve.replicas=2]
   rayClusterConfig:
     rayVersion: "2.61.0"
     headGroupSpec:

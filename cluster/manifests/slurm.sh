@@ -31,4 +31,5 @@ while sum(node["Alive"] for node in ray.nodes()) < int(sys.argv[1]):
     time.sleep(1)
 PYTHON
 
-moot "$@"
+# Every stage is planned for all of their GPUs. Without any, it would otherwise run on the cores.
+moot "$@" --set gpus=1

@@ -1,8 +1,10 @@
-"""`--dry-run`: what a command would do and spend, with no model, no Ray and nothing written."""
+"""`--dry-run`: what a command would do and spend, with no weights loaded and nothing written."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
+from typing import Any
 
 from ...agents.config import TaskSettings
 from ...agents.debate.chat import Message, Reply
@@ -14,6 +16,11 @@ from ...agents.wording import counted
 from ...runtime.blocking import wait_for
 from ...runtime.budget.spending import budget_of, read_spent, share_of
 from ...runtime.engines.interface import OnText, Request
+from ...runtime.engines.model_files import model_config
+from ...runtime.hosting.fitting import GpuUse
+from ...runtime.hosting.hardware import Hardware
+from ...runtime.hosting.shapes import ModelShape
+from ...runtime.ray_session import ray_session
 from ...runtime.scheduler.job import GenerationJob
 from ...runtime.scheduler.preflight import check_model_folders
 from ...runtime.scheduler.steps import ComputeStep
@@ -24,6 +31,7 @@ from ...runtime.store.stage import StageFolder
 from ...runtime.store.totals import Totals
 from ...runtime.teams.spec import TeamSpec
 from ..config import Recipe
+from .gpu_plan import allocate, model_work
 from .plan import RunPlan
 
 _LETTERS_A_TOKEN = 4
@@ -51,18 +59,70 @@ class _Ruler:
         pass
 
 
-def dry_run(
-    recipe: Recipe,
-    out: str,
-    stages: Sequence[str] = (),
-    start_from: str | None = None,
-    evaluate_on: TaskSettings | None = None,
-) -> Iterator[str]:
-    """The plan, a line at a time. It is the one that the command would follow, and is refused alike."""
-    run = Run(out)
-    run.start_from(Run(start_from) if start_from else None)
-    plan, ruler = RunPlan(recipe, run, stages, evaluate_on), _Ruler()
-    check_model_folders([step for steps in plan.steps.values() for step in steps])
+class DryRun:
+    """The plan that the command would follow, here or on `gpus` such as `8x80`. It is refused alike."""
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        out: str,
+        stages: Sequence[str] = (),
+        start_from: str | None = None,
+        evaluate_on: TaskSettings | None = None,
+        gpus: str | None = None,
+    ) -> None:
+        self.hardware = _hardware_here() if gpus is None else Hardware.described(gpus)
+        run = Run(out)
+        run.start_from(Run(start_from) if start_from else None)
+        self.plan = RunPlan(recipe, run, stages, evaluate_on, from_config_alone=gpus is not None)
+        if gpus is None:
+            check_model_folders([step for steps in self.plan.steps.values() for step in steps])
+        self.uses: dict[str, dict[str, GpuUse]] = {stage: {} for stage in self.plan.steps}
+        """For each stage, its steps that load a model."""
+        work = model_work(self.plan, lambda name: ModelShape.of(model_config(name)))
+        self.lacks_gpus = bool(work) and self.hardware.gpus < recipe.gpus
+        for each, use in allocate(work, self.hardware).items():
+            self.uses[each.stage][each.step] = use
+
+    def lines(self) -> Iterator[str]:
+        return _spending(self.plan, list(self._gpu_lines()))
+
+    def to_json(self) -> dict[str, Any]:
+        card = self.hardware.card
+        stages = {
+            stage: _numbers(list(steps.values()))
+            | {"steps": {name: _numbers([use]) | {"layout": use.layout} for name, use in steps.items()}}
+            for stage, steps in self.uses.items()
+        }
+        return {"hardware": {"gpus": self.hardware.gpus, "gb_per_gpu": card and card.gb}, "stages": stages}
+
+    def _gpu_lines(self) -> Iterator[str]:
+        if self.lacks_gpus:
+            demanded = counted(self.plan.context.recipe.gpus, "GPU")
+            yield f"\nThe recipe demands {demanded}, and would not start on {self.hardware}."
+        if any(self.uses.values()):
+            yield f"\nOn {self.hardware}:"
+        for name, use in (step for steps in self.uses.values() for step in steps.items()):
+            memory = f"up to {use.gb_per_gpu:.1f} GB each" if use.gb_per_gpu else "memory not estimated"
+            yield f"{name}: {counted(use.gpus, 'GPU')}, {memory} ({use.layout})"
+
+
+def _hardware_here() -> Hardware:
+    if "RAY_ADDRESS" not in os.environ:
+        return Hardware.of_machine()
+    with ray_session():
+        return wait_for(Hardware.of_cluster().ready())
+
+
+def _numbers(uses: Sequence[GpuUse]) -> dict[str, Any]:
+    """The most that any of these takes."""
+    peaks = [use.gb_per_gpu for use in uses if use.gb_per_gpu is not None]
+    peak = round(max(peaks, default=0), 1) if len(peaks) == len(uses) else None
+    return {"gpus": max((use.gpus for use in uses), default=0), "gb_per_gpu": peak}
+
+
+def _spending(plan: RunPlan, on_gpus: Sequence[str]) -> Iterator[str]:
+    recipe, run, ruler = plan.context.recipe, plan.context.run, _Ruler()
     team = plan.context.team
     models = ", ".join(dict.fromkeys(seat.model.name for seat in team.speakers))
     agents, rounds = counted(len(team.agents), "agent"), counted(team.rules.rounds, "round")
@@ -84,6 +144,7 @@ def dry_run(
             for job in step.jobs:
                 jobs.setdefault(job.label, []).append(job)
         yield from (f"{label}: {_estimate(alike, pilots, ruler)}" for label, alike in jobs.items())
+    yield from on_gpus
     if ruler.prompts:
         yield "\nThe first prompt:"
         yield from (f"[{message['role']}] {message['content']}" for message in ruler.prompts[0])

@@ -25,8 +25,14 @@ class RunPlan:
     """Making one writes nothing. It refuses whatever would overwrite paid work or leave it stale."""
 
     def __init__(
-        self, recipe: Recipe, run: Run, stages: Sequence[str] = (), evaluate_on: TaskSettings | None = None
+        self,
+        recipe: Recipe,
+        run: Run,
+        stages: Sequence[str] = (),
+        evaluate_on: TaskSettings | None = None,
+        from_config_alone: bool = False,
     ) -> None:
+        """A plan that is made `from_config_alone` is only for show, and checks no model's other files."""
         if unknown := next((name for name in stages if name not in STAGES), None):
             raise InputError(f"There is no stage '{unknown}'. {suggest(unknown, STAGES)}")
         for task in (evaluate_on,) if evaluate_on else (recipe.task, *recipe.eval.tasks):
@@ -48,8 +54,9 @@ class RunPlan:
                 f"This would change {run}/{min(sources)}, and {run}/{stale[0]} was made from it as it is. "
                 f"A higher task.limit, other problems or other settings do that. {USE_FROM}"
             )
-        check_steps([step for steps in self.steps.values() for step in steps], context.team)
-        check_student(context)
+        if not from_config_alone:
+            check_steps([step for steps in self.steps.values() for step in steps], context.team)
+            check_student(context)
 
     def carry_out(self) -> dict[str, Any]:
         """Returns each stage's summary."""

@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 from ...agents.config import TaskSettings
 from ...agents.errors import InputError, MootError
+from ...runtime.hosting.hardware import demanding_gpus
 from ...runtime.ray_session import keep_ray
 from ...runtime.store.run import Run
 from ...runtime.store.shared_storage import check_kept, check_shared
 from ..config import Recipe
 from ..recipe.stored import FILE, store_recipe
+from .gpu_plan import check_gpus
 from .model_card import write_model_cards
 from .plan import RunPlan
 
@@ -43,12 +45,13 @@ def run_recipe(
     """
     run = Run(out)
     check_kept(run)
-    with run.writing(Run(start_from) if start_from else None), keep_ray():
+    with run.writing(Run(start_from) if start_from else None), keep_ray(), demanding_gpus(recipe.gpus):
         check_shared(run)
         plan = RunPlan(recipe, run, stages, evaluate_on)
         before = run.read(FILE) if run.exists(FILE) else None
         store_recipe(run, (remembered or recipe).as_of(run.first_format), trusted)
         try:
+            check_gpus(plan)
             results = plan.carry_out()
         except InputError:
             # Settings that led to nothing, such as a misspelt model, must not become the run's own.

@@ -1,6 +1,8 @@
 """The Ray Serve deployment: each replica holds one engine and answers HTTP itself."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from math import ceil
 from typing import Any
 
 import ray
@@ -10,10 +12,13 @@ from ray.serve import Application, metrics
 from starlette.applications import Starlette
 
 from ...agents.errors import InputError
+from ...runtime.blocking import wait_for
 from ...runtime.config import ModelSettings
 from ...runtime.engines.model_files import local_model
-from ...runtime.engines.opening import open_engine
+from ...runtime.hosting.access import warn_of_missing_credentials
 from ...runtime.hosting.hardware import Hardware
+from ...runtime.hosting.loading import open_in_turn
+from ...runtime.hosting.placement import place
 from ...runtime.private_apis import keep_serve_on_loopback
 from ...runtime.progress import console
 from ...runtime.steering.vectors import Vector
@@ -54,7 +59,7 @@ class Replica:
             from ...runtime.engines.pretrained import load_tokenizer
 
             controls = Controls(vectors, state, path := local_model(model.name))
-            engine: Any = await open_engine(model, steerable=bool(keys.admin or controls.read().vectors))
+            engine: Any = await open_in_turn(model, steerable=bool(keys.admin or controls.read().vectors))
             self.model = ServedModel(engine, load_tokenizer(path))
         tokens = metrics.Counter("moot_served_tokens", "Tokens in finished replies.", ("kind",))
         traffic = Traffic(most_requests, lambda kind, number: tokens.inc(number, {"kind": kind}))
@@ -93,12 +98,13 @@ def application(
 ) -> Application:
     spare = hardware = Hardware.of_cluster()
     bounds, slots, share = settings.replicas, 0, {"num_cpus": 0}
+    warn_of_missing_credentials()
     if model:
-        slots, share = (
-            model.slots(model.engine_kind(hardware.gpus > 0)),
-            hardware.resources(model, bounds.max),
-        )
-        hardware.check_fit([model.varied(replicas=bounds)])
+        model = model.varied(replicas=bounds)
+        hardware = wait_for(hardware.ready_for([model]))
+        (model,) = place([model], hardware).settings
+        slots = model.slots(model.engine_kind(hardware.gpus > 0))
+        share = hardware.resources(model, bounds.max)
         spare = hardware.beside(share["num_gpus"] * bounds.max)
     most_requests = slots + settings.max_queued
     size: dict[str, Any] = {"num_replicas": bounds.min}
@@ -124,13 +130,14 @@ def application(
 
 def _debaters(team: TeamSpec, settings: ServeSettings, spare: Hardware, alone: bool) -> Any:
     """A team that is served `alone` stays loaded. Beside a model, it loads when it is asked for."""
-    embedded = {s.model.key: s.model.varied(replicas=1) for s in team.speakers if not s.model.url}.values()
-    gpus = max((spare.resources(model, 1)["num_gpus"] for model in embedded), default=0)
-    if gpus and (len(embedded) > 1 or not spare.fits(embedded)):
-        needs = "it needs a spare GPU, and all but one model behind URLs."
+    embedded = [seat.model.varied(replicas=1) for seat in team.speakers if not seat.model.url]
+    try:
+        spare = wait_for(spare.ready()) if embedded else spare
+        gpus = _gpus_of_one_process(embedded, spare)
+    except InputError as error:
         if alone:
-            raise InputError(f"The debate cannot be served: {needs}")
-        console.print(f"The explicit debate is not served: {needs}")
+            raise InputError(f"The debate cannot be served. {error}") from None
+        console.print(f"The explicit debate is not served. {error}")
         return None
     threads = {"env_vars": {"OMP_NUM_THREADS": str(int(min(spare.node_cpus, default=1)) or 1)}}
     return serve.deployment(
@@ -140,3 +147,17 @@ def _debaters(team: TeamSpec, settings: ServeSettings, spare: Hardware, alone: b
         max_ongoing_requests=settings.max_queued,
         **_LIFETIME,
     ).bind(team, alone)
+
+
+def _gpus_of_one_process(models: Sequence[ModelSettings], spare: Hardware) -> float:
+    """What a process that loads all these models asks of Ray, which is on one node."""
+    most = int(max(spare.free_gpus, default=0))
+    node = (
+        replace(spare, node_gpus=(most,), gpus_taken=0, can_grow=False)
+        if most
+        else replace(spare, can_grow=False)
+    )
+    placed = place(models, node, most_copies=1).settings
+    node.check_fit(placed)
+    gpus = sum(node.copies(placed))
+    return ceil(gpus) if gpus > 1 else gpus

@@ -12,7 +12,8 @@ from typing import Any
 from ...agents.errors import InputError, MootError
 from ...agents.urls import is_loopback
 from ...runtime.config import ModelSettings
-from ...runtime.engines.model_files import local_model
+from ...runtime.engines.model_files import without_weights
+from ...runtime.hosting.hardware import demanding_gpus
 from ...runtime.progress import console
 from ...runtime.shortages import shortage
 from ...runtime.steering.files import load_vectors
@@ -32,10 +33,10 @@ def build(
     if model:
         if model.url:
             raise InputError("Moot serves a model that it loads itself: remove model.url.")
-        path = local_model(model.name)
-        loaded = load_vectors(vectors, path) if vectors else {}
         state = Folder(settings.state) if settings.state else None
-        names = Controls(loaded, state, path).read().vectors
+        with without_weights(model.name) as (path, _):  # Only the replicas' nodes need those.
+            loaded = load_vectors(vectors, path) if vectors else {}
+            names = Controls(loaded, state, path).read().vectors
         console.print(f"Loading {model.name} (steering: {', '.join(names) or 'none'})")
     elif team:
         names = dict.fromkeys(seat.model.name for seat in team.agents)
@@ -48,7 +49,8 @@ def build(
     # Ray reads its settings on import, which therefore has to wait for the session.
     from .replica import application
 
-    return application(model, loaded, state, settings, keys, team)
+    with demanding_gpus(settings.gpus):
+        return application(model, loaded, state, settings, keys, team)
 
 
 def serve(

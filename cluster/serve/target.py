@@ -37,12 +37,12 @@ def resolve(target: str, overrides: Sequence[str], trust: bool = False) -> Serve
         return _of_recipe(target, overrides)
     recipe = load_recipe({"debate": {"examples": 0}}, overrides)
     model = recipe.model.embedded(run.url if is_folder else target)
-    return Served(model, None, recipe.serve, _team(recipe.varied(model=model)))
+    return Served(model, None, _settings(recipe), _team(recipe.varied(model=model)))
 
 
 def _of_recipe(source: RecipeSource, overrides: Sequence[str]) -> Served:
     recipe = load_recipe(source, overrides)
-    return Served(None, None, recipe.serve, _team(recipe))
+    return Served(None, None, _settings(recipe), _team(recipe))
 
 
 def _of_run(run: Run, overrides: Sequence[str], trust: bool) -> Served:
@@ -58,9 +58,13 @@ def _of_run(run: Run, overrides: Sequence[str], trust: bool) -> Served:
         name = stored.get("student") or recipe.model.name
     else:
         name = f"{run.finished(Lineage.of(run).final or 'sft')}/model"
-    settings = recipe.serve.varied(state=recipe.serve.state or f"{run}/serve")
+    settings = _settings(recipe).varied(state=recipe.serve.state or f"{run}/serve")
     team = _team_if_usable(stored, overrides) if settings.debate and stored else None
     return Served(recipe.model.embedded(name), vectors, settings, team)
+
+
+def _settings(recipe: Recipe) -> ServeSettings:
+    return recipe.serve.varied(gpus=max(recipe.gpus, recipe.serve.gpus))
 
 
 def _team(recipe: Recipe) -> TeamSpec:

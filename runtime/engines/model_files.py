@@ -1,10 +1,12 @@
 """Getting a model's files onto the machine that loads it."""
 
+import json
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from fnmatch import fnmatch
 from pathlib import Path
+from typing import Any
 
 import fsspec
 import psutil
@@ -21,7 +23,7 @@ from huggingface_hub.errors import (
 from huggingface_hub.utils import disable_progress_bars
 
 from ...agents.digest import digest
-from ...agents.errors import InputError
+from ...agents.errors import InputError, first_line
 
 # Safetensors and tokenizer files only: a pickle can run code, and other formats double the download.
 _DESCRIPTION = ["*.json", "*.jinja", "*.txt", "*.model"]
@@ -56,6 +58,18 @@ def without_weights(name: str) -> Iterator[tuple[str, bool]]:
         folder = _from_hub(name, _DESCRIPTION)
         # A sharded model has an index, which is among the small files.
         yield folder, any(Path(folder).glob("model.safetensors*")) or _may_have(name, "model.safetensors")
+
+
+def model_config(name: str) -> dict[str, Any]:
+    """A model's `config.json`, for which no other file is fetched."""
+    folder = name if "://" in name or _is_folder(name) else _from_hub(name, ["config.json"])
+    fs, root = fsspec.url_to_fs(folder)
+    try:
+        return dict(json.loads(fs.cat_file(f"{root}/config.json")))
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(
+            f"The config.json of the model '{name}' cannot be read: {first_line(error)}."
+        ) from None
 
 
 def _is_folder(name: str) -> bool:
@@ -108,7 +122,9 @@ def _download(url: str) -> str:
     (fs, root), files = fsspec.url_to_fs(url), _files_at(url)
     cache = Path(constants.HF_HOME) / "moot"
     cache.mkdir(parents=True, exist_ok=True)
-    folder = cache / f"{digest(url, [fs.ukey(file) for file in files]):x}"
+    # The model card is rewritten after each evaluation, and is no reason to fetch the weights again.
+    versions = [fs.ukey(file) for file in files if Path(file).name != "README.md"]
+    folder = cache / f"{digest(url, versions):x}"
     with FileLock(f"{folder}.lock"):
         if not folder.exists():
             with tempfile.TemporaryDirectory(dir=cache) as partial:

@@ -11,9 +11,9 @@ from ray.exceptions import RayError, RayTaskError
 from ...agents.debate.chat import Reply
 from ..config import ModelSettings
 from ..engines.interface import EngineLost, OnText, Request
-from ..engines.opening import open_engine
 from ..engines.providers.credentials import Credentials
 from ..notices import later_notices
+from .loading import open_in_turn
 from .outages import PatientEngine
 
 
@@ -55,7 +55,7 @@ class EngineActor(ModelActor):
     """A model that generates, or the one client of a URL that has a rate limit."""
 
     async def start(self) -> None:
-        self.engine = await open_engine(self.model, self.steerable, self.credentials)
+        self.engine = await open_in_turn(self.model, self.steerable, self.credentials)
         if self.model.url:
             self.engine = PatientEngine(self.engine, self.model.url[0], self.has_spares)
 

@@ -1,7 +1,7 @@
 """The one way to keep models ready: a pool of loaded copies, or of servers, for each."""
 
 import time
-from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
@@ -12,9 +12,11 @@ from ..budget.ledger import LedgerHandle
 from ..budget.metering import metered, opened_account
 from ..config import ModelSettings, PoolSettings
 from ..engines.interface import Engine, OnText, Request, Unreachable
-from ..engines.opening import credentials_for, open_engine
+from ..engines.opening import credentials_for
 from .hardware import Hardware
+from .loading import assign_devices, on_devices, open_in_turn
 from .outages import LONGEST_OUTAGE, PatientEngine, server_down, tell_of_outage
+from .placement import Placement, at_their_least, place
 from .pool import Member, Outcome, Pool, with_replays
 
 if TYPE_CHECKING:
@@ -77,11 +79,11 @@ class Host:
         """For each model that has answered, since when none of its servers has."""
 
     async def __aenter__(self) -> Self:
-        if self.hardware:
-            self.hardware.check_fit(self.clients.models.values())
+        own = await self._placed([model for model in self.clients.models.values() if not model.url])
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self.clients.close)
-            pools = {key: await self._pool(model, stack) for key, model in self.clients.models.items()}
+            pools = await self._own_pools(own, stack)
+            pools |= {key: self._url_pool(model) for key, model in self.clients.models.items() if model.url}
             for pool in pools.values():
                 await stack.enter_async_context(pool)
             self.pools, self._stack = pools, stack.pop_all()
@@ -123,31 +125,46 @@ class Host:
             raise server_down(error) from None
         tell_of_outage(error)
 
-    async def _pool(self, model: ModelSettings, stack: AsyncExitStack) -> Pool:
-        # A rate holds only if one client makes all the requests, so on Ray that client is an actor.
-        if model.url and not (self.hardware and model.requests_per_minute):
-            return Pool(model.name, model.slots("openai"), model.url)
-        if self.hardware:
-            return self._actor_pool(model, self.hardware)
-        engine = await open_engine(model, model.key in self._steered)
-        stack.push_async_callback(engine.close)
-        return Pool(model.name, model.slots("vllm"), [engine])  # The engine queues what it cannot batch.
+    async def _placed(self, models: Sequence[ModelSettings]) -> Placement:
+        if not models:
+            return Placement([], Hardware(()))
+        if not self.hardware:
+            return place(models, Hardware.of_machine(), most_copies=1)
+        return place(models, await self.hardware.ready_for(at_their_least(models)))
 
-    def _actor_pool(self, model: ModelSettings, hardware: Hardware) -> Pool:
+    async def _own_pools(self, placement: Placement, stack: AsyncExitStack) -> dict[str, Pool]:
+        models, hardware = placement.settings, placement.hardware
+        if self.hardware:
+            copies = sum(model.replicas.min for model in models)
+            return {model.key: self._actor_pool(model, hardware, copies) for model in models}
+        pools, devices = {}, assign_devices(list(map(hardware.gpus_for, models)), hardware.gpus)
+        for model, own in zip(models, devices, strict=True):
+            with on_devices(own):
+                engine = await open_in_turn(model, model.key in self._steered)
+            stack.push_async_callback(engine.close)
+            # The engine queues what it cannot batch.
+            pools[model.key] = Pool(model.name, model.slots("vllm"), [engine])
+        return pools
+
+    def _url_pool(self, model: ModelSettings) -> Pool:
+        # A rate holds only if one client makes all the requests, so on Ray that client is an actor.
+        if not (self.hardware and model.requests_per_minute):
+            return Pool(model.name, model.slots("openai"), model.url)
         from .actor_pool import ActorPool
         from .actors import EngineActor, RemoteActor, spawn
 
-        kind = model.engine_kind(gpu=hardware.gpus > 0)
-        if model.url:
+        def client(number: int) -> RemoteActor:
+            url = model.url[number]
+            credentials = self.clients.credentials[model.key, url]
+            return spawn(EngineActor, model.varied(url=url), False, credentials, len(model.url) > 1)
 
-            def client(number: int) -> RemoteActor:
-                url = model.url[number]
-                credentials = self.clients.credentials[model.key, url]
-                return spawn(EngineActor, model.varied(url=url), False, credentials, len(model.url) > 1)
+        return ActorPool(model.name, model.slots("openai"), PoolSettings(min=len(model.url)), client)
 
-            return ActorPool(model.name, model.slots(kind), PoolSettings(min=len(model.url)), client)
-        copies = sum(each.replicas.min for each in self.clients.models.values() if not each.url)
-        resources = hardware.resources(model, copies)
+    def _actor_pool(self, model: ModelSettings, hardware: Hardware, copies: int) -> Pool:
+        from .actor_pool import ActorPool
+        from .actors import EngineActor, spawn
+
+        kind, resources = model.engine_kind(gpu=hardware.gpus > 0), hardware.resources(model, copies)
         arguments = self._actor or EngineActor, model.varied(engine=kind), model.key in self._steered
         pool = ActorPool(
             model.name, model.slots(kind), model.replicas, lambda _: spawn(*arguments, **resources)

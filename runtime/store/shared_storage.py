@@ -1,9 +1,11 @@
 """Refusing a run folder that a cluster would lose or could not share."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from ...agents.errors import InputError
+from ..hosting.nodes import ask_nodes, living_nodes
 from ..ray_session import ray_session
 from .folder import Folder
 
@@ -35,18 +37,19 @@ def check_uploaded(file: str) -> None:
 
 def check_shared(run: Folder) -> None:
     """Have every node of the user's cluster look for the run. A private Ray has only this machine."""
-    if not run.is_local or "RAY_ADDRESS" not in os.environ:
+    if "RAY_ADDRESS" not in os.environ:
         return
-    marker, here = Path(run.path, "run.json"), Path.cwd()
-    with ray_session():
-        import ray
-        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-        look = ray.remote(num_cpus=0)(lambda: marker.is_file())
-        nodes = [node for node in ray.nodes() if node["Alive"]]
-        places = [NodeAffinitySchedulingStrategy(node["NodeID"], soft=True) for node in nodes]
-        seen = ray.get([look.options(scheduling_strategy=place).remote() for place in places])
-        # Nodes that share a machine have now each unpacked the job's working folder over this one.
-        os.chdir(here)
+    def look() -> bool:
+        with suppress(InputError):
+            return Folder(url).exists("run.json")
+        return False
+
+    url = run.url
+    with ray_session():
+        seen = ask_nodes(look, nodes := living_nodes())
     if blind := [node["NodeManagerAddress"] for node, found in zip(nodes, seen, strict=True) if not found]:
-        raise InputError(f"The node at {blind[0]} cannot see {run}: {_FIX}.")
+        fix = (
+            _FIX if run.is_local else "set the store's credentials on every node, or in the job's runtime_env"
+        )
+        raise InputError(f"The node at {blind[0]} cannot see {run}: {fix}.")

@@ -19,7 +19,7 @@ from support.actors import kill
 from support.debates import SUM
 from support.server import Server
 
-CPUS, GPUS = Hardware((8, 4), 0, False), Hardware((8,), 4, False)
+CPUS, GPUS = Hardware((8, 4)), Hardware((8,), (4,))
 
 
 @pytest.mark.parametrize(

@@ -43,4 +43,4 @@ def without_ray(monkeypatch):
     monkeypatch.setattr(ledger, "shared_ledger", local_ledger)
     monkeypatch.setattr(steps, "ray_session", nullcontext)
     monkeypatch.setattr(scheduler, "_SAVE_EVERY", 0.05)
-    monkeypatch.setattr(Hardware, "of_cluster", lambda: Hardware((2,), 0, False))
+    monkeypatch.setattr(Hardware, "of_cluster", lambda: Hardware((2,)))

@@ -80,8 +80,9 @@ class Nodes:
                     found.append(process)
         return found
 
-    def add(self, cpus=1):
-        return self._ask(f"add {cpus}")
+    def add(self, cpus=1, gpus=0):
+        """Its GPUs are only numbers to Ray."""
+        return self._ask(f"add {cpus} {gpus}")
 
     def kill(self, node):
         self._ask(f"kill {node}")
@@ -113,8 +114,8 @@ def _hold(port, metrics_port, cpus):
     try:
         for line in sys.stdin:
             match line.split():
-                case ["add", count]:
-                    nodes.append(cluster.add_node(num_cpus=int(count), **node))
+                case ["add", count, gpus]:
+                    nodes.append(cluster.add_node(num_cpus=int(count), num_gpus=int(gpus), **node))
                     print("=", len(nodes) - 1, flush=True)
                 case ["kill", index]:
                     cluster.remove_node(nodes[int(index)], allow_graceful=False)

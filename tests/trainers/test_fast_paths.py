@@ -70,7 +70,7 @@ def test_the_chunked_loss_has_the_gradients_of_whole_logits(tmp_path, monkeypatc
     tokens[:, 10::7] = student.tokenizer.convert_tokens_to_ids(END)
     labels = tokens.masked_fill(torch.arange(60) < torch.tensor([[5], [20]]), loss.MASKED)
     whole = loss.summed_loss(student.model, labels, input_ids=tokens)
-    monkeypatch.setattr(loss, "_MOST_WHOLE_LOGITS", 0)
+    monkeypatch.setattr(loss, "takes_chunks", lambda *_: True)
     monkeypatch.setattr(loss, "cross_entropy", None)
     chunked = loss.summed_loss(student.model, labels, input_ids=tokens)
     torch.testing.assert_close(chunked, whole)

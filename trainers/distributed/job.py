@@ -10,6 +10,17 @@ from .curves import Measurements
 
 
 @dataclass(frozen=True)
+class RolloutPlan:
+    """How one worker samples on its GPU."""
+
+    at_once: int
+    on_whole_weights: bool = True
+    """Whether ZeRO-3 puts the whole model together first. Otherwise it does so for each layer and token."""
+    vllm_share: float | None = None
+    """The share of the GPU that vLLM takes, if it samples."""
+
+
+@dataclass(frozen=True)
 class TrainingJob:
     """What every worker is told."""
 
@@ -21,6 +32,7 @@ class TrainingJob:
     """Sequences in one step, over all workers."""
     seed: int
     seq2seq: bool = False
+    rollouts: RolloutPlan | None = None
 
 
 @dataclass(frozen=True)

@@ -2,22 +2,36 @@
 
 import sys
 import tempfile
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ...agents.errors import InputError, MootError
+from ...runtime.blocking import wait_for
+from ...runtime.config import ModelSettings
 from ...runtime.hosting.hardware import Hardware
+from ...runtime.hosting.shapes import shape_of
 from ...runtime.progress import Progress, console
 from ..config import TrainSettings
 from .curves import Measurements
 from .job import Failed, Finished, Placed, Started, Stepped, TrainingEvent, TrainingJob
+from .planning import Workload, beside_judges, plan_training
 from .trackers import trackers
 
 _MOST_THREADS = 16
 _POLL_SECONDS = 0.5
+
+
+def planned(job: TrainingJob, work: Workload, judges: Sequence[ModelSettings] = ()) -> TrainingJob:
+    """The job fitted to the cluster's GPUs, beside any `judges` that need some. A CPU changes nothing."""
+    hardware = wait_for(Hardware.of_cluster().ready())
+    if not hardware.gpus:
+        return job
+    plan = plan_training(job.model, job.train, work, shape_of(job.model), beside_judges(hardware, judges))
+    console.print(f"{job.name}: {plan.use.layout}")
+    return replace(job, train=plan.train, rollouts=plan.rollouts)
 
 
 def run_job(
@@ -102,18 +116,14 @@ def _follow(
 
 def share_of_cluster(workers: int) -> tuple[dict[str, float], int]:
     """One worker's Ray resources, and the threads that it may use."""
-    hardware = Hardware.of_cluster()
-    kind, nodes = (
-        ("GPU", [int(hardware.gpus)]) if hardware.gpus else ("CPU", list(map(int, hardware.node_cpus)))
-    )
-    if workers > sum(nodes):
-        shortage = f"train.workers is {workers}, and Ray has {sum(nodes)} {kind}s"
-        if not hardware.can_grow:
-            raise InputError(f"{shortage}: lower it, or run on a cluster.")
-        console.print(f"{shortage}: waiting for more nodes.")
-        return {kind: 1}, 1
+    hardware = wait_for(Hardware.of_cluster().ready())
+    kind, present = ("GPU", hardware.gpus) if hardware.gpus else ("CPU", sum(map(int, hardware.node_cpus)))
+    if workers > present:
+        shortage = f"train.workers is {workers}, and Ray has {present} {kind}s"
+        hardware = wait_for(hardware.grown(kind, [1] * workers, shortage, "lower it, or run on a cluster"))
     if kind == "GPU":
         return {"GPU": 1}, 1
+    nodes = list(map(int, hardware.node_cpus))
     threads = max(n for n in range(1, _MOST_THREADS + 1) if sum(cores // n for cores in nodes) >= workers)
     # Actors that only wait hold slivers of a core, and would keep a request for whole cores waiting.
     return {"CPU": threads - 0.25}, threads

@@ -15,7 +15,9 @@ from ...agents.errors import MootError, last_line
 from ...runtime.shortages import shortage
 from .job import Failed, Finished, Placed, TrainingEvent, TrainingJob
 
-_LESS_MEMORY = "lower train.micro_batch_size, or use more GPUs with train.zero_stage = 3"
+_LESS_MEMORY = (
+    "lower train.micro_batch_size or train.rollouts_at_once, or use more GPUs with train.zero_stage = 3"
+)
 
 
 class Supervisor:

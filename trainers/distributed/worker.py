@@ -30,6 +30,7 @@ from ..model.student import ADAPTER, MODEL, Student
 from .checkpoints import Checkpoint
 from .curves import Measurements, read_curves, write_curves
 from .job import Started, Stepped, TrainingEvent, TrainingJob
+from .memory import GATHERED_WEIGHTS, REDUCE_BUCKET
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,11 @@ class Worker:
         self.curves = read_curves(job.stage)[: self.start]
         skip_deepspeed_shared_memory()
 
+    @property
+    def holds_whole_model(self) -> bool:
+        """Whether the model may be moved to `device` before training. Under ZeRO-3 it may not fit."""
+        return not (self.use_gpu and self.job.train.zero_stage == 3)
+
     def for_part(self, name: str) -> "Worker":
         """The worker for one of several models that a job trains, each in a subfolder of its stage."""
         job = replace(self.job, name=f"{self.job.name} {name}", stage=self.job.stage / name)
@@ -88,9 +94,12 @@ class Worker:
             if self.job.train.zero_stage == 3:
                 # An adapter on experts reads their weights, and its own, before it calls their layers.
                 set_z3_leaf_modules(student.model, [ParamWrapper], raise_if_not_found=False)
-            trainer = loop.make_trainer(self._arguments(loop.steps - self.start, scratch))
+            arguments = self._arguments(loop.steps - self.start, scratch)
+            trainer = loop.make_trainer(arguments)
             # Only now, or GRPO would take the restored adapter for the reference of its KL penalty.
             self._restore(student)
+            if self.job.train.zero_stage == 3:
+                self._shard(student.model, arguments["deepspeed"]["zero_optimization"])
             trainer.remove_callback(PrinterCallback)
             trainer.add_callback(_Steps(self, student, trainer, loop))
             trainer.train()
@@ -106,6 +115,20 @@ class Worker:
                 for part in (MODEL, ADAPTER):
                     (self.job.stage / part).remove()
                 self.job.stage.upload(folder)
+
+    def _shard(self, model: Any, zero: dict[str, Any]) -> None:
+        """Cut the weights up one by one. DeepSpeed would first move the whole model to the device.
+
+        Until now they are mapped from their files, so the workers of a node share one copy in main memory.
+        """
+        dtype = torch.bfloat16 if self.bf16 else torch.float32
+        for weight in model.parameters():
+            weight.data = weight.data.to(dtype)
+        config = {"zero_optimization": zero, "train_micro_batch_size_per_gpu": 1}
+        deepspeed.zero.Init(module=model, config_dict_or_path=config, dtype=dtype)
+        for module in model.modules():
+            for name, buffer in module.named_buffers(recurse=False):
+                setattr(module, name, buffer.to(self.device))
 
     def _restore(self, student: Student) -> None:
         if checkpoint := Checkpoint.latest(self.job.stage):
@@ -124,8 +147,11 @@ class Worker:
         share = self.job.batch_size // train.workers
         micro_batch = max(n for n in range(1, train.micro_batch_size + 1) if share % n == 0)
         recompute = self.use_gpu if train.gradient_checkpointing is None else train.gradient_checkpointing
-        # The default bucket of 500 million numbers is far more than an adapter needs.
-        zero: dict[str, Any] = {"stage": train.zero_stage, "reduce_bucket_size": 20_000_000}
+        zero: dict[str, Any] = {"stage": train.zero_stage, "reduce_bucket_size": REDUCE_BUCKET}
+        if train.zero_stage == 3:
+            zero |= dict.fromkeys(
+                ["stage3_max_live_parameters", "stage3_max_reuse_distance"], GATHERED_WEIGHTS
+            )
         if train.offload and self.use_gpu:
             parts = ["offload_optimizer", "offload_param"] if train.zero_stage == 3 else ["offload_optimizer"]
             zero |= {part: {"device": "cpu", "pin_memory": True} for part in parts}

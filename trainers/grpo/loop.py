@@ -14,6 +14,7 @@ from ...agents.errors import InputError
 from ...agents.problem import Problem
 from ...runtime.engines.tokens import encode_chat
 from ...runtime.engines.transformers.choosing import shares_a_row
+from ...runtime.private_apis import sample_in_batches
 from ..config import GrpoSettings
 from ..distributed.curves import Measurements, known_mean
 from ..distributed.schedule import training_order
@@ -24,6 +25,9 @@ from .agreement import with_votes
 from .rewards import Rewards, Scored, as_verdict, final_answer
 from .rollouts import roll_out
 from .schedules import format_weight, token_limit, within_context
+
+_VLLM_SHARE = 0.3
+"""Of a GPU whose memory, or a model whose size, is unknown."""
 
 
 class SparingTrainer(GRPOTrainer):
@@ -55,7 +59,7 @@ def fit(worker: Worker, settings: GrpoSettings, problems: list[Problem], rewards
     settings, fitting = within_context(settings, lengths, student.context)
     order = training_order(len(fitting), settings.steps * settings.problems_per_step, worker.job.seed)
     remaining = [fitting[index] for index in order[worker.start * settings.problems_per_step :]]
-    vllm = worker.job.train.rollouts == "vllm"
+    vllm, plan = worker.job.train.rollouts == "vllm", worker.job.rollouts
     scored: list[Scored] = []
 
     # One loop for every step, since a judge's client belongs to the loop that first used it.
@@ -96,13 +100,15 @@ def fit(worker: Worker, settings: GrpoSettings, problems: list[Problem], rewards
             router_aux_loss_coef=0.0 if settings.lora.rank else None,  # An adapter leaves the routers alone.
             use_vllm=vllm,
             vllm_mode="colocate",
+            vllm_gpu_memory_utilization=(plan and plan.vllm_share) or _VLLM_SHARE,
+            ds3_gather_for_generation=not plan or plan.on_whole_weights,
             vllm_max_model_length=max(lengths[index] for index in fitting) + settings.first_limit,
         )
         rows = [{"prompt": prompt(tokenizer, problems[index]), "problem": index} for index in remaining]
         os.environ["TRL_EXPERIMENTAL_SILENCE"] = "1"
         # On a GPU, one padded batch is quicker than attending to one sequence at a time.
         padded = worker.use_gpu or not shares_a_row(student.model.eval())
-        return SparingTrainer(
+        trainer = SparingTrainer(
             student.model,
             reward,
             config,
@@ -110,6 +116,9 @@ def fit(worker: Worker, settings: GrpoSettings, problems: list[Problem], rewards
             processing_class=tokenizer,
             rollout_func=None if padded else sample,
         )
+        if plan and not vllm:  # vLLM queues what its cache cannot hold.
+            sample_in_batches(trainer, plan.at_once)
+        return trainer
 
     def before_step(trainer: GRPOTrainer, step: int) -> None:
         # Tokens past the limit could earn nothing, so they are never generated.

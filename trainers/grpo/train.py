@@ -8,6 +8,7 @@ from ...agents.debate.documents import with_documents
 from ...agents.errors import DeadEnd, InputError
 from ...agents.problem import Problem
 from ...agents.tasks.twins import ProblemSet
+from ...runtime.blocking import wait_for
 from ...runtime.hosting.hardware import Hardware
 from ...runtime.progress import console
 from ...runtime.store.folder import Folder
@@ -15,7 +16,8 @@ from ...runtime.teams.spec import TeamSpec
 from ..config import GrpoSettings, TrainSettings
 from ..distributed.curves import Measurements, first_and_last, read_curves
 from ..distributed.job import TrainingJob
-from ..distributed.launch import require_even_split, run_job
+from ..distributed.launch import planned, require_even_split, run_job
+from ..distributed.planning import Workload
 from .problems import choose_problems
 from .rewards import NO_JUDGE, Rewards, needs_judges
 
@@ -55,7 +57,12 @@ def train_grpo(
     require_even_split(rollouts, "grpo.problems_per_step", train)
     chosen, left_out = choose_problems(problems, settings, held_out)
     chosen = [with_documents(problem, team.documents.values()) for problem in chosen] if team else chosen
-    job = TrainingJob("grpo", model, stage, train, rollouts, seed)
+    judges = team.judges if team and needs_judges(settings, chosen) else ()
+    job = planned(
+        TrainingJob("grpo", model, stage, train, rollouts, seed),
+        Workload.of_grpo(settings, chosen),
+        [judge.model for judge in judges if not judge.function],
+    )
     with ExitStack() as actors:
         judge = None
         if needs_judges(settings, chosen):
@@ -63,7 +70,7 @@ def train_grpo(
                 raise InputError(NO_JUDGE)
             from ...runtime.hosting.judges import judge_service
 
-            spare = Hardware.of_cluster().beside(train.workers)
+            spare = wait_for(Hardware.of_cluster().ready()).beside(job.train.workers)
             judge = actors.enter_context(judge_service(team, spare, run)).score
         left_out["too_long"] = run_job(
             job, _loop, (settings, chosen, Rewards.of(settings, judge)), _Commentary()

@@ -12,11 +12,10 @@ from deepspeed.runtime.zero.partition_parameters import ZeroParamStatus
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from ..distributed.memory import takes_chunks
 from .packing import example_lengths
 
 MASKED = -100
-_MOST_WHOLE_LOGITS = 2**27
-"""Whole logits take 12 bytes each by the time that they have a gradient, so this is 1.6 GB."""
 
 
 def summed_loss(model: Any, labels: Tensor, **inputs: Any) -> Tensor:
@@ -26,8 +25,7 @@ def summed_loss(model: Any, labels: Tensor, **inputs: Any) -> Tensor:
     targets_BT = labels[:, 1:]
     scored_N = (targets_BT != MASKED).any(0).nonzero().squeeze(1)
     head = model.get_output_embeddings()
-    # Chunks need a copy of the output matrix, which costs as much as the logits of D tokens.
-    if len(labels) * len(scored_N) > max(head.in_features, _MOST_WHOLE_LOGITS / head.out_features):
+    if takes_chunks(len(labels) * len(scored_N), head.in_features, head.out_features):
         with _output_matrix_as_trained(model, labels.device):
             return -model(**inputs, labels=labels, fused_lm_head=True).log_probs.sum()
     logits_BNV = model(**inputs, logits_to_keep=scored_N, use_cache=False).logits

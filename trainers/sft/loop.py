@@ -80,7 +80,7 @@ def fit(
     kept_back, _ = _rows_that_fit(student, validation, limit)
     lengths = pc.call_function("list_value_length", [rows.data["input_ids"]]).to_numpy()
     samples = (rows[int(index)]["input_ids"] for index in (lengths.argmin(), lengths.argmax()))
-    packed = pack_if_safe(student.model.to(worker.device), *samples)
+    packed = worker.holds_whole_model and pack_if_safe(student.model.to(worker.device), *samples)
     steps = math.ceil(len(rows) * settings.epochs / settings.batch_size)
     order = training_order(len(rows), steps * settings.batch_size, worker.job.seed)
     peaks = [settings.learning_rate, settings.tag_learning_rate]

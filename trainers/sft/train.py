@@ -12,7 +12,8 @@ from ...runtime.store.folder import Folder
 from ..config import SftSettings, TrainSettings
 from ..distributed.curves import Measurements, first_and_last, read_curves
 from ..distributed.job import TrainingJob
-from ..distributed.launch import require_even_split, run_job
+from ..distributed.launch import planned, require_even_split, run_job
+from ..distributed.planning import Workload
 from .examples import (
     ExampleCounts,
     as_taught,
@@ -67,7 +68,9 @@ def train_sft(
     examples, validation = (EXAMPLES[variant](part, settings, seed) for part in (training, kept_back))
     examples += chat_examples(chat_replies, math.ceil(chat_share * len(examples)))
     tags = debate_tags(debates) if variant == "sft" else [END]
-    job = TrainingJob(variant, model, stage, train, settings.batch_size, seed)
+    job = planned(
+        TrainingJob(variant, model, stage, train, settings.batch_size, seed), Workload.of_sft(settings)
+    )
     counts: ExampleCounts = run_job(job, _loop, (settings, examples, tags, validation), _describe)
     left_out["too_long"] = len(examples) - counts["examples"]
     curves = read_curves(stage)

@@ -74,7 +74,7 @@ def _outputs(model: Any, tokens_BT: Tensor, layers: Sequence[int]) -> Tensor:
     outputs = []
 
     def keep(_layer: Any, _inputs: Any, output: Any) -> None:
-        outputs.append((output[0] if isinstance(output, tuple) else output).clone())
+        outputs.append((output[0] if isinstance(output, tuple) else output).to(tokens_BT.device, copy=True))
         if len(outputs) == len(layers):
             raise _Read
 

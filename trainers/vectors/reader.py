@@ -19,8 +19,9 @@ from .tuning import tune
 
 
 class ModelReader:
-    def __init__(self, name: str, dtype: str) -> None:
-        self.name, (self.model, self.tokenizer) = name, load_model(local_model(name), dtype)
+    def __init__(self, name: str, dtype: str, gpus: int = 1) -> None:
+        spread = {"device_map": "balanced"} if gpus > 1 else {}
+        self.name, (self.model, self.tokenizer) = name, load_model(local_model(name), dtype, **spread)
         self.sizes = self.model.config.get_text_config()
 
     def about(self) -> tuple[int, str]:

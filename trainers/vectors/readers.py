@@ -7,17 +7,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...agents.errors import InputError
-from ...runtime.config import ModelSettings
 from ...runtime.hosting.actors import ModelActor
 from ...runtime.hosting.hardware import Hardware
 from ...runtime.hosting.host import Clients, Host
+from ...runtime.hosting.placement import place
+from .placing import reader_settings
 
 
 class ReaderActor(ModelActor):
     async def start(self) -> None:
         from .reader import ModelReader  # Keeps torch out of the driver.
 
-        self.reader = ModelReader(self.model.name, self.model.dtype)
+        self.reader = ModelReader(self.model.name, self.model.dtype, self.model.tensor_parallel)
 
     async def read(self, method: str, arguments: tuple[Any, ...]) -> Any:
         return getattr(self.reader, method)(*arguments)
@@ -42,12 +43,11 @@ async def readers(
     name: str, useful: int = 1, workers: int | None = None, dtype: str = "auto"
 ) -> AsyncIterator[ReaderPool]:
     """`workers` copies, or else one for each GPU or node, up to the `useful` number."""
-    hardware = Hardware.of_cluster()
+    hardware, model = await Hardware.of_cluster().ready(), reader_settings(name, workers, dtype)
     if workers and 0 < hardware.gpus < workers:
         raise InputError(f"vectors.workers is {workers}, and there are {hardware.gpus:g} GPUs.")
-    copies = workers or max(1, min(useful, int(hardware.gpus) or len(hardware.node_cpus)))
-    model = ModelSettings(name=name, engine="transformers", concurrency=1).varied(
-        dtype=dtype, replicas=copies
-    )
+    if not hardware.gpus:
+        model = model.planned(replicas=max(1, min(useful, len(hardware.node_cpus))))
+    (model,) = place([model], hardware, read=True, most_copies=max(1, useful)).settings
     async with Host(Clients([model]), hardware, actor=ReaderActor) as host:
         yield ReaderPool(host, model.key)

@@ -51,7 +51,7 @@ def _steered_losses(model: Any, layer: int, vector_D: Tensor, batch: Sequence[En
 
     def add(_layer: Any, _inputs: Any, output: Any) -> None:
         hidden_BTD = output[0] if isinstance(output, tuple) else output
-        hidden_BTD += (steered_BT[..., None] * vector_D).to(hidden_BTD.dtype)
+        hidden_BTD += (steered_BT[..., None] * vector_D).to(hidden_BTD)
 
     with decoder_layers(model)[layer].register_forward_hook(add):
         logits_BTV = model(input_ids=tokens_BT[:, :-1], use_cache=False).logits

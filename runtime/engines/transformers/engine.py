@@ -36,9 +36,8 @@ def load_model(path: str, dtype: str = "auto", **options: Any) -> tuple[Any, Any
         model = model_class(AutoConfig.from_pretrained(path, trust_remote_code=False)).from_pretrained(
             path,
             dtype=dtype,
-            device_map="cuda" if gpu else None,
             use_safetensors=True,
-            **options,
+            **{"device_map": "cuda" if gpu else None} | options,
         )
         return model.eval(), load_tokenizer(path)
     except (OSError, ValueError) as error:

@@ -1,0 +1,184 @@
+"""A model's sizes, from its `config.json` alone: dense or with experts, with grouped or latent attention."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from ...agents.errors import InputError
+from ..engines.model_files import model_config
+
+_ESSENTIAL = (
+    "hidden_size",
+    "intermediate_size",
+    "num_hidden_layers",
+    "num_attention_heads",
+    "vocab_size",
+    "max_position_embeddings",
+)
+_BITS = {"fp8": 8, "fbgemm_fp8": 8, "mxfp4": 4}
+_SCALES = 0.25
+"""The bits that a quantized weight's scale adds to it."""
+_Matrix = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Experts:
+    layers: int = 0
+    count: int = 0
+    active: int = 1
+    """How many serve each token."""
+    width: int = 0
+    shared_width: int = 0
+
+
+@dataclass(frozen=True)
+class ModelShape:
+    width: int
+    layers: int
+    heads: int
+    vocabulary: int
+    context: int
+    tied: bool
+    attention: tuple[_Matrix, ...]
+    """The inputs and outputs of each of a layer's attention matrices."""
+    is_latent: bool
+    cache_heads: int
+    """Tensor parallelism splits the cache this many ways at most. Latent attention has one."""
+    cache_width: int
+    """The numbers that one layer keeps for one token."""
+    windows: tuple[int | None, ...]
+    """For each layer that keeps a cache, the most tokens that it holds."""
+    mlp_width: int
+    experts: Experts
+    quantized_bits: float | None
+    holds_scores: bool
+    """Whether transformers' attention makes the whole square of scores, as it does for attention sinks."""
+
+    @classmethod
+    def of(cls, config: Mapping[str, Any]) -> Self | None:
+        """None for a layout that this does not describe, such as one with Mamba layers."""
+        sizes = _text_sizes(config)
+        if not all(_is_size(sizes.get(key)) for key in _ESSENTIAL) or any("mamba" in key for key in sizes):
+            return None
+        width, layers, heads = sizes["hidden_size"], sizes["num_hidden_layers"], sizes["num_attention_heads"]
+        if latent := sizes.get("kv_lora_rank"):
+            attention = _latent_attention(sizes)
+            cache_heads, cache_width = 1, latent + sizes["qk_rope_head_dim"]
+        else:
+            cache_heads, head = sizes.get("num_key_value_heads") or heads, sizes.get("head_dim")
+            head = head or width // heads
+            attention = ((width, heads * head), *[(width, cache_heads * head)] * 2, (heads * head, width))
+            cache_width = 2 * cache_heads * head
+        windows = {"full_attention": None, "sliding_attention": sizes.get("sliding_window")}
+        windows["chunked_attention"] = sizes.get("attention_chunk_size")
+        kinds = sizes.get("layer_types") or ["full_attention"] * layers
+        return cls(
+            width=width,
+            layers=layers,
+            heads=heads,
+            vocabulary=sizes["vocab_size"],
+            context=sizes["max_position_embeddings"],
+            tied=sizes.get("tie_word_embeddings", config.get("tie_word_embeddings", False)),
+            attention=attention,
+            is_latent=bool(latent),
+            cache_heads=cache_heads,
+            cache_width=cache_width,
+            windows=tuple(windows.get(kind) for kind in kinds if kind not in ("linear_attention", "conv")),
+            mlp_width=sizes.get("intermediate_size_mlp") or sizes["intermediate_size"],
+            experts=_experts(sizes),
+            quantized_bits=_quantized_bits(config.get("quantization_config") or {}),
+            holds_scores=sizes.get("model_type") == "gpt_oss",
+        )
+
+    @property
+    def embedding_weights(self) -> int:
+        return self.vocabulary * self.width
+
+    @property
+    def expert_weights(self) -> int:
+        """In one layer."""
+        return self.experts.count * 3 * self.width * self.experts.width
+
+    @property
+    def weights(self) -> int:
+        """Without norms, biases, or a multimodal model's other towers."""
+        linear = sum(inputs * outputs * count for inputs, outputs, count in self._linear_layers())
+        routed = self.experts.layers * (self.expert_weights + self.experts.count * self.width)
+        return linear + routed + self.embedding_weights * (1 if self.tied else 2)
+
+    def adapter_weights(self, rank: int) -> int:
+        linear = sum((inputs + outputs) * count for inputs, outputs, count in self._linear_layers())
+        routed = self.experts.layers * self.experts.count * (2 * self.width + 3 * self.experts.width)
+        return rank * linear + max(1, rank // self.experts.active) * routed
+
+    def cached(self, tokens: int) -> int:
+        """The numbers in the cache of one sequence."""
+        return self.cache_width * sum(min(tokens, window or tokens) for window in self.windows)
+
+    def _linear_layers(self) -> list[tuple[int, int, int]]:
+        """Inputs, outputs, and how many the model has."""
+        matrices = [(*matrix, self.layers) for matrix in self.attention]
+        matrices.append((self.width, self.mlp_width, 3 * (self.layers - self.experts.layers)))
+        if self.experts.shared_width:
+            matrices.append((self.width, self.experts.shared_width, 3 * self.experts.layers))
+        return matrices
+
+
+def shape_of(name: str) -> ModelShape | None:
+    """None also for a model that only the nodes which load it can read."""
+    try:
+        return ModelShape.of(model_config(name))
+    except InputError:
+        return None
+
+
+def _is_size(value: object) -> bool:
+    return isinstance(value, int) and value > 0
+
+
+def _text_sizes(config: Mapping[str, Any]) -> Mapping[str, Any]:
+    sizes = config.get("text_config") or config
+    if all(key in sizes for key in _ESSENTIAL) and "tie_word_embeddings" in {**config, **sizes}:
+        return sizes
+    from transformers import AutoConfig  # Gemma's configs leave out defaults. This takes seconds to import.
+
+    try:
+        return AutoConfig.for_model(**config).get_text_config().to_dict()
+    except Exception:  # Each architecture refuses a config in its own way.
+        return sizes
+
+
+def _latent_attention(sizes: Mapping[str, Any]) -> tuple[_Matrix, ...]:
+    width, heads, latent = sizes["hidden_size"], sizes["num_attention_heads"], sizes["kv_lora_rank"]
+    plain, rotary, value = sizes["qk_nope_head_dim"], sizes["qk_rope_head_dim"], sizes["v_head_dim"]
+    queries, rank = heads * (plain + rotary), sizes.get("q_lora_rank")
+    return (
+        *([(width, rank), (rank, queries)] if rank else [(width, queries)]),
+        (width, latent + rotary),
+        (latent, heads * (plain + value)),
+        (heads * value, width),
+    )
+
+
+def _experts(sizes: Mapping[str, Any]) -> Experts:
+    count = sizes.get("num_local_experts") or sizes.get("num_experts") or sizes.get("n_routed_experts")
+    if not count:
+        return Experts()
+    width = sizes.get("moe_intermediate_size") or sizes["intermediate_size"]
+    every = sizes.get("decoder_sparse_step") or sizes.get("interleave_moe_layer_step") or 1
+    dense = {*range(sizes.get("first_k_dense_replace") or 0), *(sizes.get("mlp_only_layers") or ())}
+    layers = sum(n not in dense and (n + 1) % every == 0 for n in range(sizes["num_hidden_layers"]))
+    shared = sizes.get("shared_expert_intermediate_size") or width * (sizes.get("n_shared_experts") or 0)
+    if sizes.get("enable_moe_block") or "intermediate_size_mlp" in sizes:  # Gemma 4 and Llama 4.
+        shared = sizes["intermediate_size"]
+    return Experts(
+        layers, count, sizes.get("num_experts_per_tok") or sizes.get("top_k_experts") or 1, width, shared
+    )
+
+
+def _quantized_bits(quantization: Mapping[str, Any]) -> float | None:
+    groups = (quantization.get("config_groups") or {}).values()
+    stated = [quantization.get("bits"), *((group.get("weights") or {}).get("num_bits") for group in groups)]
+    bits = next(filter(None, stated), None) or _BITS.get(quantization.get("quant_method", ""))
+    bits = 4 if quantization.get("load_in_4bit") else bits
+    return bits and bits + _SCALES
