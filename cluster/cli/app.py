@@ -11,7 +11,7 @@ from cyclopts import App, CycloptsError, Parameter
 from ...agents.errors import InputError, MootError
 from ...runtime.shortages import shortage
 from ..pipeline.table import STAGES
-from . import agree, ask, compare, export, fingerprint, grade, import_, serve, stages, status, team
+from . import agree, ask, compare, doctor, export, fingerprint, grade, import_, serve, stages, status, team
 
 app = App(
     name="moot",
@@ -26,6 +26,7 @@ for order, stage in enumerate(STAGES, 1):
     app.command(stages.stage_command(stage), name=stage, sort_key=order)
 for command in (
     ask.ask,
+    doctor.doctor,
     export.export,
     import_.import_,
     grade.grade,

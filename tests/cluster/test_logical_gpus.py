@@ -80,7 +80,9 @@ def test_work_fills_the_gpus_that_come_and_go(tmp_path, monkeypatch, capsys):
             assert shared[0] == shared[1] != shared[2]
 
             monkeypatch.setattr(waiting, "_SECONDS_FOR_A_FIXED_CLUSTER", 1)
-            with pytest.raises(InputError, match="is 4, and Ray has 2 GPUs. This cluster has no autoscaler"):
+            with pytest.raises(
+                InputError, match=r"is 4, and Ray has 2 GPUs\. This cluster has no autoscaler"
+            ):
                 share_of_cluster(4)
             monkeypatch.setenv("HF_TOKEN", "hunter2")
             warn_of_missing_credentials()

@@ -2,6 +2,7 @@
 
 import weakref
 from contextlib import ExitStack, contextmanager
+from typing import NamedTuple
 from unittest.mock import patch
 
 import torch
@@ -17,6 +18,12 @@ from moot.trainers.config import Lora
 from moot.trainers.model.adapter import add_adapter
 from moot.trainers.model.loss import summed_loss
 from moot.trainers.model.tag_rows import TagRows
+
+
+class Traced(NamedTuple):
+    weights: int
+    added: int
+    """The most bytes beside the weights and their gradients."""
 
 
 class Peak(TorchDispatchMode):
@@ -74,7 +81,7 @@ def fake_student(config, rank, tags):
 
 
 def traced_pass(config, rank, rows, tokens, tags=True):
-    """The bytes of the weights, and those that a pass adds to them and their gradients."""
+    """One forward and backward pass: SFT's if it learns `tags`, and otherwise GRPO's."""
     with fake_student(config, rank, tags) as model:
         model.gradient_checkpointing_enable({"use_reentrant": False})
         model.train()
@@ -89,12 +96,12 @@ def traced_pass(config, rank, rows, tokens, tags=True):
             else:
                 loss = model(input_ids=ids, labels=ids, fused_lm_head=True).log_probs.sum()
             loss.backward()
-        return sum(weight.nbytes for weight in model.parameters()), peak.most - before
+        return Traced(sum(weight.nbytes for weight in model.parameters()), peak.most - before)
 
 
 @torch.no_grad()
 def traced_sampling(config, rank, rows, prompt, tokens):
-    """The bytes that generating adds to the weights: at its first step, or at its last."""
+    """The first step of generating, and the last."""
     with fake_student(config, rank, tags=False) as model, Peak(*model.parameters()) as peak:
         before, ids = peak.now, torch.zeros(rows, prompt, dtype=torch.long)
         cache = model.eval()(input_ids=ids, logits_to_keep=1, use_cache=True).past_key_values
@@ -106,4 +113,4 @@ def traced_sampling(config, rank, rows, prompt, tokens):
         padding = torch.ones(rows, tokens, dtype=torch.long)
         logits = model(input_ids=ids[:, :1], attention_mask=padding, past_key_values=cache).logits
         (logits[:, -1].float() / 0.7).softmax(-1)
-        return peak.most - before
+        return Traced(before, peak.most - before)

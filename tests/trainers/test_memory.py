@@ -46,7 +46,13 @@ def test_sampling_takes_what_the_planner_says(name, prompt):
 
     config, memory = two_layers(name)
     planned = memory.sampling(32, prompt, 2500, whole=True) - memory.resident
-    assert planned == pytest.approx(traced_sampling(config, 64, 32, prompt, 2500), rel=0.15)
+    assert planned == pytest.approx(traced_sampling(config, 64, 32, prompt, 2500).added, rel=0.15)
+
+
+def at_full_depth(trace, name, *arguments):
+    """Every layer after the first adds as much as the last did."""
+    two, three = (trace(CONFIGS[name] | {"num_hidden_layers": n}, *arguments).added for n in (2, 3))
+    return two + (three - two) * (CONFIGS[name]["num_hidden_layers"] - 2)
 
 
 @pytest.mark.slow
@@ -55,15 +61,15 @@ def test_whole_models_train_on_the_cards_that_the_docs_name(name, gpus):
     """DeepSpeed cannot run on tensors with no data, so its shards are added by arithmetic."""
     from support.tracing import traced_pass, traced_sampling
 
-    config, hardware = CONFIGS[name], Hardware.described(gpus)
-    shape, grpo = ModelShape.of(config), Workload.of_grpo(GrpoSettings(), [Problem("", "Why? " * 200)])
+    hardware = Hardware.described(gpus)
+    shape, grpo = ModelShape.of(CONFIGS[name]), Workload.of_grpo(GrpoSettings(), [Problem("", "Why? " * 200)])
     for work in (Workload.of_sft(SftSettings()), grpo):
         plan, tokens = plan_training(name, TrainSettings(), work, shape, hardware), work.prompt + work.longest
         memory = TrainingMemory(shape, plan.train, work.rank, has_reference=work.has_reference)
-        _, added = traced_pass(config, work.rank, plan.train.micro_batch_size, tokens, work.learns_tags)
-        added += memory.gradients
-        if plan.rollouts:
-            added = max(added, traced_sampling(config, work.rank, plan.rollouts.at_once, work.prompt, tokens))
+        rows, at_once = plan.train.micro_batch_size, plan.rollouts and plan.rollouts.at_once
+        added = memory.gradients + at_full_depth(traced_pass, name, work.rank, rows, tokens, work.learns_tags)
+        if at_once:
+            added = max(added, at_full_depth(traced_sampling, name, work.rank, at_once, work.prompt, tokens))
         peak = memory.resident + memory.gathered + added
         print(
             f"{name} on {gpus}, {plan.use.layout}: planned {plan.peak / 1e9:.1f}, traced {peak / 1e9:.1f} GB"

@@ -53,7 +53,8 @@ class TrainingMemory:
 
     @property
     def gradients(self) -> float:
-        return (self._optimized + min(self.trained, REDUCE_BUCKET)) * self.number
+        bucket = REDUCE_BUCKET if self.train.zero_stage == 3 else min(self.trained, REDUCE_BUCKET)
+        return (self._optimized + bucket) * self.number
 
     def learning(self, rows: int, tokens: int) -> float:
         """During the forward and backward pass of one micro-batch, or the update after it."""

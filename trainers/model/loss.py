@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
-from deepspeed.runtime.zero.partition_parameters import ZeroParamStatus
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
@@ -45,9 +44,10 @@ class _OutputMatrix(nn.Module):
         outputs_DV = head(torch.eye(width + 1, width, dtype=head.weight.dtype, device=device))
         self.bias = None if head.bias is None else outputs_DV[-1]
         self.weight = (outputs_DV[:-1] if self.bias is None else outputs_DV[:-1] - self.bias).T
-        for whole in (self.weight, self.bias):
-            if whole is not None:  # Under ZeRO-3, TRL asks each whether it has yet to be gathered.
-                vars(whole)["ds_status"] = ZeroParamStatus.AVAILABLE
+        if status := getattr(head.weight, "ds_status", None):
+            for whole in (self.weight, self.bias):
+                if whole is not None:  # Under ZeRO-3, TRL asks each whether it has yet to be gathered.
+                    vars(whole)["ds_status"] = type(status).AVAILABLE
 
 
 @contextmanager

@@ -47,11 +47,12 @@ def pack_if_safe(model: Any, short: Sequence[int], longest: Sequence[int]) -> bo
 def _last_logprobs(model: Any, *examples: list[int]) -> Tensor:
     tokens_1T = torch.tensor([list(chain(*examples))], device=model.device)
     inputs: dict[str, Any] = {"use_cache": False, "logits_to_keep": _PROBE_TOKENS}
+    kept = min(_PROBE_TOKENS, len(examples[-1]))
     if len(examples) > 1:
         positions_T = torch.cat([torch.arange(len(example), device=model.device) for example in examples])
         inputs |= {"position_ids": positions_T[None], "example_lengths": list(map(len, examples))}
     logits_TV = model(input_ids=tokens_1T, **inputs).logits[0]
-    return logits_TV[-min(_PROBE_TOKENS, len(examples[-1])) :].float().log_softmax(-1)
+    return logits_TV[-kept:].float().log_softmax(-1)
 
 
 def _reads_across(model: Any, example: list[int]) -> bool:

@@ -1,0 +1,64 @@
+"""What a check finds. One that fails does not stop the others."""
+
+import os
+import time
+import traceback
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from typing import Literal
+
+from ...agents.errors import MootError, first_line
+from ...runtime.shortages import shortage
+
+
+@dataclass(frozen=True)
+class Reading:
+    detail: str
+    tokens_per_second: float | None = None
+    peak_gb: float | None = None
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    name: str
+    status: Literal["passed", "failed", "skipped"]
+    reading: Reading
+    seconds: float = 0
+
+
+@dataclass
+class Checklist:
+    on_result: Callable[[CheckResult], None] = lambda _: None
+    results: list[CheckResult] = field(default_factory=list)
+
+    @property
+    def failed(self) -> list[str]:
+        return [result.name for result in self.results if result.status == "failed"]
+
+    def attempt(self, name: str, check: Callable[[], Reading], needs: Collection[str] = ()) -> Reading | None:
+        """What the check read, if the packages that it `needs` are there and it passed."""
+        if missing := [package for package in needs if not is_installed(package)]:
+            self.skip(name, f"{', '.join(missing)} is not installed")
+            return None
+        started = time.monotonic()
+        try:
+            status, reading = "passed", check()
+        except Exception as error:
+            if os.environ.get("MOOT_DEBUG"):
+                traceback.print_exc()
+            known = error if isinstance(error, MootError) else shortage(error)
+            status, reading = "failed", Reading(str(known or f"{type(error).__name__}: {first_line(error)}"))
+        self._add(CheckResult(name, status, reading, round(time.monotonic() - started, 1)))
+        return reading if status == "passed" else None
+
+    def skip(self, name: str, reason: str) -> None:
+        self._add(CheckResult(name, "skipped", Reading(reason)))
+
+    def _add(self, result: CheckResult) -> None:
+        self.results.append(result)
+        self.on_result(result)
+
+
+def is_installed(package: str) -> bool:
+    return find_spec(package) is not None
