@@ -21,6 +21,7 @@ from ...runtime.ray_session import ray_session
 from ...runtime.scheduler.steps import ComputeStep, Step
 from ...trainers.distributed.planning import Workload, beside_judges, plan_training
 from ...trainers.grpo.rewards import needs_judges
+from ...trainers.lineage import kind_of
 from ...trainers.sft.train import SftVariant
 from ...trainers.vectors.placing import reader_settings
 from .context import RunContext
@@ -84,11 +85,11 @@ def _use(step: Step, context: RunContext, shapes: Shapes) -> Callable[[Hardware]
         jobs = (job for job in step.jobs if job.decision.needs_work and not job.reuse)
         models = [seat.model for job in jobs for seat in job.team.speakers if not seat.model.url]
         return (lambda hardware: place(models, hardware, shapes).use) if models else None
-    student, (*folders, kind) = recipe.base_model, step.path.split("/")
-    if "vectors" in (*folders, kind):
+    student, kind = recipe.base_model, kind_of(step.path)
+    if "vectors" in step.path.split("/"):
         reader = reader_settings(student, recipe.vectors.workers)
         return lambda hardware: place([reader], hardware, shapes, read=True).use
-    if kind not in (*get_args(SftVariant), "grpo"):
+    if kind not in (*get_args(SftVariant), "dpo", "grpo"):
         return None
 
     workload = cache(lambda: _workload(kind, context))
@@ -109,6 +110,8 @@ def _use(step: Step, context: RunContext, shapes: Shapes) -> Callable[[Hardware]
 def _workload(kind: str, context: RunContext) -> tuple[Workload, Sequence[ModelSettings]]:
     """With the models that judge its rollouts."""
     recipe, team = context.recipe, context.team
+    if kind == "dpo":
+        return Workload.of_dpo(recipe.dpo, recipe.sft), ()
     if kind != "grpo":
         return Workload.of_sft(recipe.sft), ()
     wanted = recipe.grpo.steps * recipe.grpo.problems_per_step

@@ -101,7 +101,8 @@ class LoadedModel:
         widths = 3 * shape.mlp_width / split + 4 * shape.width
         step = _VLLM_BATCH_TOKENS * widths * self._number_bytes
         logits = 16 * self.settings.slots("vllm" if self.on_vllm else "transformers") * shape.vocabulary
-        return self._weight_bytes(shape) / split + max(step, logits) + _VLLM_GRAPHS
+        offloaded = self.settings.vllm.get("cpu_offload_gb", 0) * 2**30
+        return max(0, self._weight_bytes(shape) / split - offloaded) + max(step, logits) + _VLLM_GRAPHS
 
     def _cache_bytes(self, shape: ModelShape, numbers: int, split: int) -> float:
         is_fp8 = str(self.settings.vllm.get("kv_cache_dtype")).startswith("fp8")
@@ -250,6 +251,12 @@ def _refusal(models: Sequence[LoadedModel], hardware: Hardware) -> Exception:
     remedies = [f"fit {each}" for each in nearest_hardware(hardware, fits)]
     if keys and _smallest(freed, hardware):
         remedies.insert(0, f"fit with {' and '.join(f'model.{key}' for key in keys)} left unset")
+    shorter = [
+        replace(m, settings=m.settings.varied(vllm=m.settings.vllm | {"max_model_len": _LEAST_CONTEXT}))
+        for m in models
+    ]
+    if _smallest(shorter, hardware):
+        remedies.insert(0, f"fit with model.vllm.max_model_len={_LEAST_CONTEXT}")
     names = " with ".join(model.settings.name for model in models)
     least = sum(model.bytes(1) for model in models) / 1e9
     return refusal(f"{names} ({least:,.0f} GB)", hardware, remedies, "Serve it behind model.url")

@@ -1,6 +1,7 @@
 """A model's sizes, from its `config.json` alone: dense or with experts, with grouped or latent attention."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -57,6 +58,13 @@ class ModelShape:
     @classmethod
     def of(cls, config: Mapping[str, Any]) -> Self | None:
         """None for a layout that this does not describe, such as one with Mamba layers."""
+        with suppress(TypeError, KeyError, AttributeError):  # Such as a size that differs by layer.
+            if (shape := cls._read(config)) and shape.weights > 0:
+                return shape
+        return None
+
+    @classmethod
+    def _read(cls, config: Mapping[str, Any]) -> Self | None:
         sizes = _text_sizes(config)
         if not all(_is_size(sizes.get(key)) for key in _ESSENTIAL) or any("mamba" in key for key in sizes):
             return None

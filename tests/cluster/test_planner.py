@@ -91,6 +91,7 @@ def test_a_stored_recipe_still_tells_the_users_settings_from_the_defaults():
         ("70B", "8x1x80", [], "in one node"),
         ("70B", "8x80", ["model.tensor_parallel=1"], "with model.tensor_parallel left unset"),
         ("70B", "8x80", ["train.zero_stage=2"], "with train.zero_stage left unset"),
+        ("8B", "1x24", ["model.vllm.max_model_len=131072"], "with model.vllm.max_model_len=8192"),
         ("7B", "1x24", ["sft.max_tokens=16384"], "with sft.max_tokens=4096"),
         ("7B", "1x80", ["sft.lora.rank=0"], "on 4 GPUs of 80 GB"),
         ("7B", "2x80", ["train.workers=4"], "lower train.workers"),
@@ -120,8 +121,16 @@ def test_the_plan_loads_neither_ray_nor_torch(tmp_path):
     assert "sft: 8 GPUs" in without_ray_or_torch("run", *flags, "--dry-run", "--gpus=8x80")
 
 
-def test_a_layout_that_is_not_known_still_gets_every_gpu(plan, tmp_path):
-    folder = config_folder(tmp_path, "8B", mamba_num_heads=4)
+def test_later_stages_are_planned_too(plan):
+    stages = plan("7B", "8x80", "stages=['debate','sft','dpo','vectors','sweep']")
+    assert {stage["gpus"] for stage in stages.values()} == {8}
+
+
+@pytest.mark.parametrize(
+    "odd", [{"mamba_num_heads": 4}, {"num_key_value_heads": [8, 4]}, {"hidden_size": None}]
+)
+def test_a_layout_that_is_not_known_still_gets_every_gpu(plan, tmp_path, odd):
+    folder = config_folder(tmp_path, "8B", **odd)
     debate = plan("7B", "8x80", f"model.name={folder}")["debate"]
     assert (debate["gpus"], debate["gb_per_gpu"]) == (8, None)
 

@@ -16,7 +16,7 @@ from ...runtime.hosting.fitting import GpuUse, nearest_hardware, refusal
 from ...runtime.hosting.hardware import Hardware
 from ...runtime.hosting.placement import Shapes, place
 from ...runtime.hosting.shapes import ModelShape, shape_of
-from ..config import GrpoSettings, SftSettings, TrainSettings
+from ..config import DpoSettings, GrpoSettings, SftSettings, TrainSettings
 from .job import RolloutPlan
 from .memory import TrainingMemory
 
@@ -43,6 +43,8 @@ class Workload:
     learns_tags: bool = False
     samples: bool = False
     has_reference: bool = False
+    in_pairs: bool = False
+    """Whether the batch counts pairs of sequences, of which a pass holds one."""
 
     @classmethod
     def of_sft(cls, sft: SftSettings) -> Self:
@@ -53,6 +55,13 @@ class Workload:
             "sft.max_tokens",
             sft.lora.rank,
             learns_tags=True,
+        )
+
+    @classmethod
+    def of_dpo(cls, dpo: DpoSettings, sft: SftSettings) -> Self:
+        lengths = sft.max_tokens, "sft.max_tokens"
+        return cls(
+            dpo.batch_size, "dpo.batch_size", *lengths, dpo.lora.rank, has_reference=True, in_pairs=True
         )
 
     @classmethod
@@ -162,11 +171,13 @@ def _plans(
     sizes = _divisors(share, share)
     if train.is_set("micro_batch_size"):
         sizes = _divisors(share, train.micro_batch_size)[:1]
+    if work.in_pairs:
+        sizes = [1]
     for stage in stages:
         memory = _memory(train.planned(zero_stage=stage), work, shape, hardware.card)
         ways = list(_samplings(memory, work, share, tokens, hardware.card))
         for (rollouts, beside, apart), rows in product(ways, sizes):
-            peak = beside + max(apart, memory.learning(rows, tokens))
+            peak = beside + max(apart, memory.learning(2 * rows if work.in_pairs else rows, tokens))
             yield TrainingPlan(memory.train.planned(micro_batch_size=rows), rollouts, peak)
 
 

@@ -11,7 +11,8 @@ from ...runtime.store.folder import Folder
 from ..config import DpoSettings, SftSettings, TrainSettings
 from ..distributed.curves import Measurements, first_and_last, read_curves
 from ..distributed.job import TrainingJob
-from ..distributed.launch import require_even_split, run_job
+from ..distributed.launch import planned, require_even_split, run_job
+from ..distributed.planning import Workload
 from ..left_out import reasons
 from ..sft.examples import as_taught, usable_debates
 from .pairs import preference_pairs
@@ -50,6 +51,7 @@ def train_dpo(
         console.print(f"dpo: no debate gives a pair{reasons(left_out)}, so the model stays as it is.")
     elif settings.epochs:
         job = TrainingJob("dpo", model, stage, train, settings.batch_size, seed)
+        job = planned(job, Workload.of_dpo(settings, sft))
         left_out["too_long"] = run_job(job, _loop, (settings, pairs, sft.max_tokens), _describe)
     curves = read_curves(stage)
     first_loss, last_loss = first_and_last(curves, "loss")
