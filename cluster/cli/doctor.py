@@ -43,7 +43,7 @@ def doctor(
     hours = examination.hours()
     if as_json:
         rows = [asdict(result) for result in checks.results]
-        rows = [row | row.pop("reading") for row in rows]
+        rows = [row | row.pop("finding") for row in rows]
         print(json.dumps({"checks": rows, "hours": hours}, indent=2))
     elif hours:
         stages = ", ".join(f"{stage} {each:,.1f}" for stage, each in hours.items())
@@ -57,10 +57,10 @@ def doctor(
 
 
 def _line(result: "CheckResult") -> str:
-    reading, figures = result.reading, []
-    if reading.tokens_per_second:
-        figures.append(f"{reading.tokens_per_second:,.0f} tokens a second")
-    if reading.peak_gb:
-        figures.append(f"peak {reading.peak_gb:.1f} GB")
+    finding, figures = result.finding, []
+    if finding.tokens_per_second:
+        figures.append(f"{finding.tokens_per_second:,.0f} tokens a second")
+    if finding.peak_gb:
+        figures.append(f"peak {finding.peak_gb:.1f} GB")
     measured = f" ({', '.join(figures)})" if figures else ""
-    return f"{result.status:8} {result.name}: {reading.detail}{measured}"
+    return f"{result.status:8} {result.name}: {finding.detail}{measured}"

@@ -10,7 +10,7 @@ from ...runtime.config import ModelSettings
 from ...runtime.engines.interface import Engine, Request
 from ...runtime.hosting.hardware import Hardware
 from ...runtime.hosting.host import Clients, Host
-from .findings import Reading
+from .findings import Finding
 
 _ON_A_GPU, _ELSEWHERE = (64, 128), (4, 16)
 """The requests for each replica, and the tokens of each."""
@@ -18,7 +18,7 @@ _ON_A_GPU, _ELSEWHERE = (64, 128), (4, 16)
 
 async def try_engines(
     models: Sequence[ModelSettings], hardware: Hardware | None, steered: Collection[str], gpu: bool
-) -> Reading:
+) -> Finding:
     """The speed is that of the slowest model, over its replicas. A steered one probes itself on starting."""
     speeds, parts = [], []
     async with Host(Clients(models), hardware, steered) as host:
@@ -30,7 +30,7 @@ async def try_engines(
             speeds.append(await _batch(host.engines[key], count * len(pool.members), tokens))
             copies = counted(len(pool.members), "URL" if model.url else "replica")
             parts.append(f"{model.name} on {copies}{', and steering works' if key in steered else ''}")
-    return Reading("; ".join(parts), min(speeds))
+    return Finding("; ".join(parts), min(speeds))
 
 
 async def _batch(engine: Engine, count: int, tokens: int) -> float:

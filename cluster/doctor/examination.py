@@ -20,7 +20,7 @@ from ...trainers.distributed.planning import Workload, plan_training
 from ..config import Recipe
 from . import on_ray
 from .engines import try_engines
-from .findings import Checklist, Reading
+from .findings import Checklist, Finding
 from .hours import expected_hours
 from .trial_model import TrialModel, trial_model
 
@@ -76,19 +76,19 @@ class Examination:
     def _models(self) -> list[ModelSettings]:
         return [seat.model for seat in self.recipe.team().speakers]
 
-    def _join(self) -> Reading:
+    def _join(self) -> Finding:
         self._session.enter_context(ray_session())
         self._cluster = cluster = wait_for(Hardware.of_cluster().ready())
-        return Reading(f"{counted(int(sum(cluster.node_cpus)), 'core')} and {cluster}")
+        return Finding(f"{counted(int(sum(cluster.node_cpus)), 'core')} and {cluster}")
 
-    def _plan(self) -> Reading:
+    def _plan(self) -> Finding:
         recipe, hardware = self.recipe, self._hardware
         if hardware.gpus < recipe.gpus:
             raise InputError(
                 f"The recipe demands {counted(recipe.gpus, 'GPU')}, and there are {hardware.gpus}."
             )
         if not hardware.gpus:
-            return Reading("with no GPU, everything runs on the cores")
+            return Finding("with no GPU, everything runs on the cores")
         uses, shape = {"engines": place(self._models, hardware).use}, shape_of(recipe.base_model)
         for stage in self._trains:
             work = Workload.of_sft(recipe.sft) if stage == "sft" else Workload.of_grpo(recipe.grpo, ())
@@ -96,28 +96,28 @@ class Examination:
         planned = (
             f"{name}: {use.layout}, {use.gb_per_gpu or 0:.1f} GB" for name, use in uses.items() if use.gpus
         )
-        return Reading("; ".join(planned) or "no model needs a GPU")
+        return Finding("; ".join(planned) or "no model needs a GPU")
 
     def _engines(self) -> None:
         gpu, steers = self._hardware.gpus > 0, {"vectors", "sweep"} & set(self.recipe.stages)
 
-        def check(models: list[ModelSettings]) -> Reading:
+        def check(models: list[ModelSettings]) -> Finding:
             steered = {m.key for m in models if steers and m.name == self.recipe.base_model and not m.url}
             if self.random_weights and not models[0].url:
                 models = [models[0].varied(name=self._shared_model)]
                 steered = {models[0].key}
             return wait_for(try_engines(models, self._cluster, steered, gpu))
 
-        readings = []
+        findings = []
         if served := [model for model in self._models if model.url]:
-            readings.append(self.checks.attempt("servers", lambda: check(served), ["openai"]))
+            findings.append(self.checks.attempt("servers", lambda: check(served), ["openai"]))
         if own := [model for model in self._models if not model.url]:
             on_vllm = any(model.engine == "vllm" or (gpu and model.engine == "auto") for model in own)
-            readings.append(
+            findings.append(
                 self.checks.attempt("engines", lambda: check(own), [*_MODELS, *["vllm"] * on_vllm])
             )
-        if all(readings):
-            self._speeds["engines"] = min(each.tokens_per_second or 0 for each in readings if each)
+        if all(findings):
+            self._speeds["engines"] = min(each.tokens_per_second or 0 for each in findings if each)
 
     def _training(self) -> None:
         recipe, gpu, trained = self.recipe, self._hardware.gpus > 0, None
@@ -131,17 +131,17 @@ class Examination:
                 continue
             stage = StageFolder(f"{self._folder}/{name}")
 
-            def check(name: str = name, stage: StageFolder = stage, start: str | None = trained) -> Reading:
+            def check(name: str = name, stage: StageFolder = stage, start: str | None = trained) -> Finding:
                 (trial, tokens), base = trials[name], self._shared_model if self.random_weights else None
                 return trial(recipe, start or base or recipe.base_model, stage, tokens)
 
-            if reading := self.checks.attempt(f"{name} job", check, [*_TRAINING, "deepspeed"]):
-                self._speeds[name], trained = reading.tokens_per_second or 0, f"{stage}/model"
+            if finding := self.checks.attempt(f"{name} job", check, [*_TRAINING, "deepspeed"]):
+                self._speeds[name], trained = finding.tokens_per_second or 0, f"{stage}/model"
 
     def _tensors(self) -> None:
         recipe = self.recipe
 
-        def steering() -> Reading:
+        def steering() -> Finding:
             model = ModelSettings(name=self._trial.path, engine="transformers")
             return wait_for(try_engines([model], None, [model.key], self.machine.gpus > 0))
 

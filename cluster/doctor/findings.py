@@ -13,7 +13,7 @@ from ...runtime.shortages import shortage
 
 
 @dataclass(frozen=True)
-class Reading:
+class Finding:
     detail: str
     tokens_per_second: float | None = None
     peak_gb: float | None = None
@@ -23,7 +23,7 @@ class Reading:
 class CheckResult:
     name: str
     status: Literal["passed", "failed", "skipped"]
-    reading: Reading
+    finding: Finding
     seconds: float = 0
 
 
@@ -36,24 +36,24 @@ class Checklist:
     def failed(self) -> list[str]:
         return [result.name for result in self.results if result.status == "failed"]
 
-    def attempt(self, name: str, check: Callable[[], Reading], needs: Collection[str] = ()) -> Reading | None:
-        """What the check read, if the packages that it `needs` are there and it passed."""
+    def attempt(self, name: str, check: Callable[[], Finding], needs: Collection[str] = ()) -> Finding | None:
+        """What the check found, if the packages that it `needs` are there and it passed."""
         if missing := [package for package in needs if not is_installed(package)]:
             self.skip(name, f"{', '.join(missing)} is not installed")
             return None
         started = time.monotonic()
         try:
-            status, reading = "passed", check()
+            status, finding = "passed", check()
         except Exception as error:
             if os.environ.get("MOOT_DEBUG"):
                 traceback.print_exc()
             known = error if isinstance(error, MootError) else shortage(error)
-            status, reading = "failed", Reading(str(known or f"{type(error).__name__}: {first_line(error)}"))
-        self._add(CheckResult(name, status, reading, round(time.monotonic() - started, 1)))
-        return reading if status == "passed" else None
+            status, finding = "failed", Finding(str(known or f"{type(error).__name__}: {first_line(error)}"))
+        self._add(CheckResult(name, status, finding, round(time.monotonic() - started, 1)))
+        return finding if status == "passed" else None
 
     def skip(self, name: str, reason: str) -> None:
-        self._add(CheckResult(name, "skipped", Reading(reason)))
+        self._add(CheckResult(name, "skipped", Finding(reason)))
 
     def _add(self, result: CheckResult) -> None:
         self.results.append(result)

@@ -16,7 +16,7 @@ from ...trainers.distributed.curves import read_curves
 from ...trainers.grpo.train import train_grpo
 from ...trainers.sft.train import train_sft
 from ..config import Recipe
-from .findings import Reading
+from .findings import Finding
 
 _STEPS = 2
 """The first is slow, so the second is timed."""
@@ -24,7 +24,7 @@ _FILLER = "Then 12 and 30 make 42. "
 _PROMPT_TOKENS = 96
 
 
-def write_from_every_node(folder: Folder) -> Reading:
+def write_from_every_node(folder: Folder) -> Finding:
     url, nodes = folder.url, living_nodes()
 
     def write() -> str:
@@ -45,10 +45,10 @@ def write_from_every_node(folder: Folder) -> Reading:
                 f"The node at {node['NodeManagerAddress']} cannot write to {folder} ({answer}): give --out "
                 "a shared mount or an object store, and each node its credentials."
             )
-    return Reading(f"written from {counted(len(nodes), 'node')}")
+    return Finding(f"written from {counted(len(nodes), 'node')}")
 
 
-def try_sft(recipe: Recipe, model: str, stage: StageFolder, tokens: int) -> Reading:
+def try_sft(recipe: Recipe, model: str, stage: StageFolder, tokens: int) -> Finding:
     """On examples of nearly `tokens` each, where memory is at its peak."""
     from ...runtime.engines.pretrained import load_tokenizer
 
@@ -64,10 +64,10 @@ def try_sft(recipe: Recipe, model: str, stage: StageFolder, tokens: int) -> Read
     stage.begin({})
     summary = train_sft(traces, model, settings, recipe.train, stage, ProblemSet(), recipe.seed, "final_only")
     last, tokens = read_curves(stage)[-1], summary["tokens"] // summary["steps"]
-    return Reading(f"{tokens:,} tokens a step, and saved", tokens / last["seconds"], last.get("peak_gb"))
+    return Finding(f"{tokens:,} tokens a step, and saved", tokens / last["seconds"], last.get("peak_gb"))
 
 
-def try_grpo(recipe: Recipe, model: str, stage: StageFolder, tokens: int) -> Reading:
+def try_grpo(recipe: Recipe, model: str, stage: StageFolder, tokens: int) -> Finding:
     """Rollouts have up to `tokens`. They are rewarded as sums are, so no judge is asked."""
     limit = min(tokens, recipe.grpo.first_limit)
     settings = recipe.grpo.varied(
@@ -78,7 +78,7 @@ def try_grpo(recipe: Recipe, model: str, stage: StageFolder, tokens: int) -> Rea
     train_grpo(problems, model, settings, recipe.train, stage, ProblemSet(), recipe.seed)
     last, rollouts = read_curves(stage)[-1], settings.problems_per_step * settings.rollouts
     detail = f"{rollouts} rollouts of {last['length']:.0f} tokens a step, and saved"
-    return Reading(detail, rollouts * last["length"] / last["seconds"], last.get("peak_gb"))
+    return Finding(detail, rollouts * last["length"] / last["seconds"], last.get("peak_gb"))
 
 
 def _problems(count: int) -> list[Problem]:

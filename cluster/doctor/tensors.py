@@ -21,7 +21,7 @@ from ...trainers.config import Lora
 from ...trainers.model.loss import MASKED, summed_loss
 from ...trainers.model.packing import pack_if_safe
 from ...trainers.model.student import Student
-from .findings import Reading
+from .findings import Finding
 
 _STEPS, _LEARNING_RATE = 3, 2e-4
 _PROMPT, _PROBE, _ROLLOUTS = 16, 32, 4
@@ -34,7 +34,7 @@ class TensorChecks:
         self.device = torch.device("cuda" if self.gpu else "cpu")
         self.dtype = torch.bfloat16 if self.gpu and has_bfloat16(gpu=True) else torch.float32
 
-    def sft(self, lora: Lora) -> Reading:
+    def sft(self, lora: Lora) -> Finding:
         student = self._student(lora)
         ids_1T = self._ids(student, 1, min(self.tokens, student.context))
         packed = pack_if_safe(student.model, ids_1T[0].tolist(), ids_1T[0].tolist())
@@ -42,9 +42,9 @@ class TensorChecks:
         losses, seconds = _train(student, lambda: _mean_loss(student.model, ids_1T, **row))
         size = f"{ids_1T.numel():,} {'packed ' if packed else ''}tokens"
         detail = f"on {size}, the loss fell from {losses[0]:.2f} to {losses[-1]:.2f}"
-        return Reading(detail, ids_1T.numel() / seconds, self._peak())
+        return Finding(detail, ids_1T.numel() / seconds, self._peak())
 
-    def grpo(self, lora: Lora) -> Reading:
+    def grpo(self, lora: Lora) -> Finding:
         """The first rollout is rewarded, and must become likelier than the others."""
         student, length = self._student(lora), min(128, self.tokens)
         model, prompts_BT = student.model.eval(), self._ids(student, 1, _PROMPT).repeat(_ROLLOUTS, 1)
@@ -65,11 +65,11 @@ class TensorChecks:
             return -(advantages_B * logprobs_BT.sum(1)).sum() / length
 
         _train(student, loss)
-        return Reading(
+        return Finding(
             f"{_ROLLOUTS} rollouts of {length} tokens, and the rewarded one rose", speed, self._peak()
         )
 
-    def saving(self, lora: Lora) -> Reading:
+    def saving(self, lora: Lora) -> Finding:
         student = self._student(lora)
         ids_1T = self._ids(student, 1, _PROBE)
         before_T = _logprobs(student.model, ids_1T)
@@ -82,7 +82,7 @@ class TensorChecks:
         kept = float(saved_T @ learned_T / (learned_T @ learned_T))
         if not 0.8 < kept < 1.2:
             raise MootError(f"The saved model has {kept:.0%} of the change that training made.")
-        return Reading(f"the saved model has {kept:.0%} of the change that training made")
+        return Finding(f"the saved model has {kept:.0%} of the change that training made")
 
     def _student(self, lora: Lora) -> Student:
         gc.collect()

@@ -52,7 +52,7 @@ def test_every_check_passes_on_a_private_ray_and_leaves_nothing(tiny_model, tmp_
 
 
 def test_a_check_that_fails_is_named_and_the_others_still_run(no_ray, capsys):
-    with Server() as server:
+    with Server(lambda _: "One, two.") as server:
         flags = ["--model=m", "--url", server.url, "--set=stages=['debate']", "--limit=9"]
         assert main(["doctor", *flags]) == 0
         assert "Expected hours" in capsys.readouterr().out

@@ -178,7 +178,7 @@ def _plans(
         ways = list(_samplings(memory, work, share, tokens, hardware.card))
         for (rollouts, beside, apart), rows in product(ways, sizes):
             peak = beside + max(apart, memory.learning(2 * rows if work.in_pairs else rows, tokens))
-            yield TrainingPlan(memory.train.planned(micro_batch_size=rows), rollouts, peak)
+            yield TrainingPlan(memory.train.varied(micro_batch_size=rows), rollouts, peak)
 
 
 def _samplings(
