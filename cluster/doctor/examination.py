@@ -53,9 +53,11 @@ class Examination:
         with ExitStack() as self._session, demanding_gpus(self.recipe.gpus):
             if self.checks.attempt("cluster", self._join, ["ray"]):
                 self.checks.attempt("run folder", lambda: on_ray.write_from_every_node(self._folder))
-            self.checks.attempt("plan", self._plan)
-            self._engines()
-            self._training()
+            # What does not fit would only be downloaded, to fail.
+            loads = bool(self.checks.attempt("plan", self._plan) or self.random_weights)
+            self._engines([model for model in self._models if loads or model.url])
+            if loads:
+                self._training()
         self._tensors()
 
     def hours(self) -> dict[str, float]:
@@ -98,7 +100,7 @@ class Examination:
         )
         return Finding("; ".join(planned) or "no model needs a GPU")
 
-    def _engines(self) -> None:
+    def _engines(self, team: list[ModelSettings]) -> None:
         gpu, steers = self._hardware.gpus > 0, {"vectors", "sweep"} & set(self.recipe.stages)
 
         def check(models: list[ModelSettings]) -> Finding:
@@ -109,14 +111,14 @@ class Examination:
             return wait_for(try_engines(models, self._cluster, steered, gpu))
 
         findings = []
-        if served := [model for model in self._models if model.url]:
+        if served := [model for model in team if model.url]:
             findings.append(self.checks.attempt("servers", lambda: check(served), ["openai"]))
-        if own := [model for model in self._models if not model.url]:
+        if own := [model for model in team if not model.url]:
             on_vllm = any(model.engine == "vllm" or (gpu and model.engine == "auto") for model in own)
             findings.append(
                 self.checks.attempt("engines", lambda: check(own), [*_MODELS, *["vllm"] * on_vllm])
             )
-        if all(findings):
+        if findings and all(findings) and team == self._models:
             self._speeds["engines"] = min(each.tokens_per_second or 0 for each in findings if each)
 
     def _training(self) -> None:

@@ -124,9 +124,8 @@ class Hardware:
     async def ready_for(self, models: Collection[ModelSettings]) -> Self:
         """The same, with room for what these models' own settings ask."""
         hardware = await self.ready()
-        # On a cluster, one model can start while its other copies wait. Several would starve each other.
-        if hardware.can_grow and len(models) == 1:
-            models = [model.varied(replicas=1) for model in models]
+        if not (hardware.copies(models) or hardware.node_cpus or hardware.cpus_taken):
+            return await hardware.grown("CPU", [1], "Ray has no core to load a model on", "give it some")
         if hardware.fits(models):
             return hardware
         amounts = hardware.copies(models) + [1] * int(hardware.gpus_taken)
@@ -141,7 +140,7 @@ class Hardware:
         gpus = self.gpus_for(model)
         if gpus or self.cpus_taken:
             return Resources(num_cpus=0, num_gpus=gpus)
-        nodes = self.node_cpus or (1,)  # A cluster with no cores yet is asked for one.
+        nodes = self.node_cpus or (1,)
         share = min(nodes) / -(-copies // len(nodes))
         return Resources(num_cpus=floor(share) or floor(share * 100) / 100, num_gpus=0)
 

@@ -130,7 +130,9 @@ class Host:
             return Placement([], Hardware(()))
         if not self.hardware:
             return place(models, Hardware.of_machine(), most_copies=1)
-        return place(models, await self.hardware.ready_for(at_their_least(models)))
+        # On a cluster, one model can start while its other copies wait. Several would starve each other.
+        first = [models[0].varied(replicas=1)] if self.hardware.can_grow and len(models) == 1 else models
+        return place(models, await self.hardware.ready_for(at_their_least(first)))
 
     async def _own_pools(self, placement: Placement, stack: AsyncExitStack) -> dict[str, Pool]:
         models, hardware = placement.settings, placement.hardware
