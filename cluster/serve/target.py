@@ -12,6 +12,7 @@ from ...runtime.store.folder import Folder
 from ...runtime.store.run import Run
 from ...runtime.store.stage import StageFolder
 from ...runtime.teams.spec import TeamSpec
+from ...runtime.teams.tool_support import check_tool_support
 from ...trainers.lineage import Lineage
 from ..config import Recipe, ServeSettings
 from ..recipe.loading import SHIPPED, RecipeSource, load_recipe, parse_override, parse_recipe
@@ -71,6 +72,7 @@ def _team(recipe: Recipe) -> TeamSpec:
     """Ready for any question. An open one asks the most of a team, since it may need the judges."""
     team = recipe.team()
     team.load_functions()
+    check_tool_support(team.agents)
     if agent := min(team.documents, default=None):
         raise InputError(f"agents.{agent}.document names a column, and a served question has none.")
     return team.for_problems(lambda: [Problem("served", "", kind="open")])
