@@ -10,7 +10,6 @@ from .errors import InputError
 from .grading import is_correct, read_answer, same_answer
 from .plugins import FunctionRef, call_in_thread, check_arguments, load_function
 from .problem import Checker, Problem
-from .user_code import code_digest
 
 
 def checker_of(task: TaskSettings) -> Checker | None:
@@ -20,7 +19,7 @@ def checker_of(task: TaskSettings) -> Checker | None:
     name = task.checker
     function = name if isinstance(name, FunctionRef) else FunctionRef.of(name, load_function(name))
     check_arguments(function.load(), "problem", "reply")
-    return Checker(f"{name} {code_digest(function):016x}", function)
+    return Checker.of(function)
 
 
 async def check(problem: Problem, reply: str) -> bool | None:

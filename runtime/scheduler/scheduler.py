@@ -69,10 +69,14 @@ class Scheduler:
         self._flying = Gauge("moot_debates_in_flight", "Debates under way.")
 
     async def run(self) -> None:
+        reached = self.jobs[0].run.models_reached
+        for key in reached:
+            self.workers.host.note_answer(key)
         async with self.workers:
             await self._work_through(lambda job: chain(_to_judge(job), _to_hold(job)))
             if any(job.unjudged.are_askable for job in self.jobs):
                 await self._work_through(_to_judge)
+        reached |= {seat.model.key for job in self.jobs if job.totals.debates for seat in job.team.speakers}
 
     async def _work_through(self, debates: Callable[[GenerationJob], Iterable[_Debate]]) -> None:
         stopping = asyncio.Event()

@@ -33,6 +33,11 @@ class Run(Folder):
         return about
 
     @cached_property
+    def models_reached(self) -> set[str]:
+        """The keys of those that have answered during this command. Their URLs are no mistake."""
+        return set()
+
+    @cached_property
     def ancestors(self) -> list["Run"]:
         """The run given to `--from`, then the one that it started from, and so on."""
         line: list[Run] = [self]

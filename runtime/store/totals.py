@@ -1,6 +1,6 @@
 """The sums over a stage's saved debates."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
@@ -42,12 +42,12 @@ class Totals:
         self.count_turns(record["turns"], cost)
 
     def count_turns(
-        self, turns: Iterable[Mapping[str, Any]], cost: Callable[[Mapping[str, Any]], float]
+        self, turns: Sequence[Mapping[str, Any]], cost: Callable[[Mapping[str, Any]], float]
     ) -> None:
         for turn in turns:
             self.prompt_tokens += turn["prompt_tokens"]
             self.completion_tokens += turn["completion_tokens"]
-            self.cost = round(self.cost + cost(turn), 10)
+        self.cost = round(self.cost + sum(map(cost, turns)), 10)
 
     def summary(self, failed: int = 0, left: int = 0) -> DebateSummary:
         return DebateSummary(**vars(self), failed=failed, left=left)

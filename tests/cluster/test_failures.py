@@ -3,10 +3,12 @@
 import asyncio
 import threading
 from collections import Counter
+from contextlib import ExitStack
 from itertools import count
 
 import pytest
 
+from moot.cluster.pipeline.stages.debate import DebateStage
 from moot.runtime.hosting import host, outages, pool
 from moot.runtime.store.exports import debates_of
 from support.billing import JUDGEMENT, is_judging
@@ -81,6 +83,16 @@ def test_a_server_that_stops_listening_is_waited_for(run, tmp_path, urls):
         finished.set()
         thread.join()
     assert len(saved(tmp_path)) == 30
+
+
+def test_a_server_that_went_down_between_stages_is_waited_for(run, capsys, monkeypatch):
+    monkeypatch.setattr(host, "LONGEST_OUTAGE", 0.2)
+    with ExitStack() as running:
+        server = running.enter_context(Server())
+        monkeypatch.setattr(DebateStage, "result", lambda _: running.close())
+        assert run(server, "--limit", 2, command="run", stages='["debate", "eval"]', eval__limit=2) == 1
+    said = capsys.readouterr().err
+    assert "Waiting for it" in said and "Check the URL" not in said
 
 
 @pytest.mark.parametrize("urls", [1, 2])
