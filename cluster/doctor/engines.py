@@ -24,9 +24,8 @@ async def try_engines(
     async with Host(Clients(models), hardware, steered) as host:
         for key, model in host.clients.models.items():
             pool, (count, tokens) = host.pools[key], _ON_A_GPU if gpu and not model.url else _ELSEWHERE
+            await pool.started()
             await _batch(host.engines[key], 1, 2)
-            while not (pool.failure or all(member.ready for member in pool.members)):
-                await asyncio.sleep(0.5)
             speeds.append(await _batch(host.engines[key], count * len(pool.members), tokens))
             copies = counted(len(pool.members), "URL" if model.url else "replica")
             parts.append(f"{model.name} on {copies}{', and steering works' if key in steered else ''}")

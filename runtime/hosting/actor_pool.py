@@ -37,6 +37,10 @@ class ActorPool(Pool):
         await asyncio.wait([self._autoscaler])
         await asyncio.gather(*map(self._stop, self.members))
 
+    async def started(self) -> None:
+        while not self.failure and sum(member.ready for member in self.members) < self.bounds.min:
+            await asyncio.sleep(0.25)
+
     async def _autoscale(self) -> None:
         calm_at = busy_at = placed_at = time.monotonic()
         try:

@@ -84,8 +84,12 @@ class Host:
             stack.push_async_callback(self.clients.close)
             pools = await self._own_pools(own, stack)
             pools |= {key: self._url_pool(model) for key, model in self.clients.models.items() if model.url}
-            for pool in pools.values():
+            sizes = {model.key: own.hardware.gpus_for(model) for model in own.settings}
+            for key, pool in pools.items():
                 await stack.enter_async_context(pool)
+                # Ray places actors in any order, and smaller ones could leave no room in one piece.
+                if (size := sizes.get(key, 0)) >= 1 and any(0 < other < size for other in sizes.values()):
+                    await pool.started()
             self.pools, self._stack = pools, stack.pop_all()
         return self
 

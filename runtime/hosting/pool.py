@@ -59,6 +59,9 @@ class Pool:
     async def __aexit__(self, *_: object) -> None:
         pass
 
+    async def started(self) -> None:
+        """Wait until the first members are all ready, or the pool has failed."""
+
     async def acquire(self, load: int = 1) -> Member:
         """Wait for room, and take it on the member that has the most."""
         while not self.failure:

@@ -37,7 +37,7 @@ async def landings(*models):
     async with Host(clients, Hardware.of_cluster(), actor=Placeholder) as host:
         pools = [host.pools[key] for key in clients.models]
         for pool in pools:
-            pool.release(await pool.acquire())
+            await pool.started()
         return [[await member.handle.call("where") for member in pool.members] for pool in pools]
 
 

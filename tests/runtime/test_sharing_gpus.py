@@ -48,6 +48,26 @@ async def test_a_one_off_debate_spreads_its_models_over_the_visible_gpus(starts,
     assert os.environ["CUDA_VISIBLE_DEVICES"] == "3,5,6"
 
 
+@pytest.mark.parametrize(
+    ("hardware", "replica", "debaters"), [(Hardware((4,)), 0, 0), (Hardware.described("8x80"), 4, 4)]
+)
+def test_the_endpoint_splits_a_large_model_and_its_team(tmp_path, monkeypatch, hardware, replica, debaters):
+    from moot.cluster.serve.server import build
+    from moot.cluster.serve.target import resolve
+
+    monkeypatch.setattr("moot.runtime.config.find_spec", lambda _: True)  # As if vLLM were installed.
+    asked = []
+
+    def deployment(_class, ray_actor_options, **_):
+        asked.append(ray_actor_options["num_gpus"])
+        return SimpleNamespace(bind=lambda *_: None)
+
+    monkeypatch.setattr(Hardware, "of_cluster", lambda: hardware)
+    monkeypatch.setattr("ray.serve.deployment", deployment)
+    build(*resolve(config_folder(tmp_path, "70B"), []))
+    assert asked == [replica, debaters]
+
+
 async def test_a_private_ray_without_the_demanded_gpus_stops_at_once():
     with pytest.raises(InputError, match="demands 1 GPU, and Ray has 0: set gpus=0"):
         await Hardware((8,), demanded=1).ready()
