@@ -10,7 +10,7 @@ from ..config import Recipe
 
 def as_toml(stored: Mapping[str, Any]) -> str:
     """A recipe in its stored form, which holds no secret, without the keys that are at their defaults."""
-    usual = Recipe(method=stored["method"]).stored() | {"method": Recipe().method}
+    usual: dict[str, Any] = Recipe(method=stored["method"]).stored() | {"method": Recipe().method}
     tables = {}
     for name, value in stored.items():
         # A table inside a section stays whole, because its keys' defaults may depend on one another.

@@ -78,8 +78,8 @@ def _sentence(
     said = f"{name} {relation} {other_name} ({figures})"
     if failed := row.get("failed", 0) + other.get("failed", 0):
         return f"{said}, counting {counted(failed, 'failure')} as wrong."
-    if all(prices := (row.get("cost", 0), other.get("cost", 0))):
-        return f"{said}{_cost(*prices, 'cost')}."
+    if "cost" in row and "cost" in other and row["cost"] and other["cost"]:
+        return f"{said}{_cost(row['cost'], other['cost'], 'cost')}."
     return f"{said}{_cost(tokens(row), tokens(other), 'tokens')}."
 
 

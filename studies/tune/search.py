@@ -7,7 +7,7 @@ from math import ceil, floor, inf
 from ...runtime.budget.spending import Spending
 from ..config import TuneSettings
 from .evidence import Evidence, allowed, choose
-from .grid import TeamGrid
+from .grid import TeamGrid, TeamKind
 
 ROUNDS = 4
 """After the pilot, which only finds out what each team costs."""
@@ -35,7 +35,8 @@ class Search:
     ) -> None:
         self.evidence, self.rounds = Evidence(), list[Round]()
         self._settings, self._budget, self._problems = settings, budget, problems
-        self._own, self._kinds = grid.own.name, {name: each.kind for name, each in grid.candidates.items()}
+        self._own = grid.own.name
+        self._kinds: dict[str, TeamKind] = {name: each.kind for name, each in grid.candidates.items()}
 
     @property
     def problems_used(self) -> int:

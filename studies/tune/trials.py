@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 from ...agents.debate.chat import Reply
 from ...agents.debate.trace import SCORING, Trace, Turn
@@ -56,8 +56,9 @@ class Trial(TeamSpec):
                     seats.append(seat)
         first = next(iter(teams.values())).one_round(samples=1, scored=False)
         agents = tuple(replace(seat, name=f"seat_{number}") for number, seat in enumerate(seats, 1))
-        usual = {each.name: getattr(first, each.name) for each in fields(TeamSpec)}
-        return cls(**usual | {"agents": agents}, teams=teams, metric=metric)
+        usual: dict[str, Any] = {each.name: getattr(first, each.name) for each in fields(TeamSpec)}
+        usual["agents"] = agents
+        return cls(**usual, teams=teams, metric=metric)
 
     @property
     def speakers(self) -> list[SpeakerSpec]:

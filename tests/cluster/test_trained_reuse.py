@@ -70,9 +70,7 @@ def planned(old, new, **changes):
 
 def test_another_models_debates_are_trained_on_though_their_token_counts_agree(old, tmp_path):
     new = tmp_path / "new"
-    assert (
-        command("run", "--from", old, "--out", new, "--set=model=other", "--set=stages=['debate','sft']") == 0
-    )
+    assert command("run", "--from", old, "--out", new, "--set=model=n", "--set=stages=['debate','sft']") == 0
     assert Run(new).stage("debate").result == Run(old).stage("debate").result
     assert Run(new).finished("sft") == Run(new).stage("sft")
 

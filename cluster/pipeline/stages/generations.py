@@ -116,7 +116,7 @@ def _new_problems(context: RunContext) -> Iterator[tuple[TaskSettings, list[Prob
         times.update(key_of(problem, recipe.twins) for problem in problems)
         yield task, problems
         task = tasks[min(index, len(tasks) - 1)] if tasks else recipe.task
-        wanted = (tasks and task.limit) or usual
+        wanted = (task.limit if tasks else None) or usual
         enough = wanted + len(times) + recipe.guard.limit
         offered = (p for p in splits.for_training(task.varied(limit=enough))() if p not in splits.held_out)
         problems = sorted(offered, key=lambda problem: times[key_of(problem, recipe.twins)])[:wanted]
