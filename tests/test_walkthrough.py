@@ -44,6 +44,7 @@ def reader(tmp_path_factory):
         model = save_tiny_model(new("model"), initializer_range=0.2, tie_word_embeddings=False)
         changes = {"8000": str(free_port()), "http://127.0.0.1:8001/v1": server.url}
         changes |= {"Qwen/Qwen2.5-7B-Instruct": model, "/shared": str(new("shared"))}
+        changes["(0, -1)"] = "(0, -10)"  # A tiny model may not speak as agent 2 to begin with.
         changes["moot run"] = " --set ".join(["moot run", *SHRUNK.split()])
         yield Reader(PAGE, home, bin, server, changes)
 

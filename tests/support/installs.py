@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+from pathlib import Path
 
 from support.debates import ROOT
 
@@ -39,6 +40,7 @@ def install(source, folder):
     python = folder / "bin/python"
     # Dependencies are borrowed. A folder named in a .pth file lends its packages but not its editable Moot.
     (next(folder.glob("lib/*/site-packages")) / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    (folder / "bin/monty").symlink_to(Path(sysconfig.get_path("scripts"), "monty"))  # The sandbox's program.
     run(python, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--ignore-installed", source)
     assert str(folder) in run(python, "-c", "import moot.cluster; print(moot.cluster.__file__)", cwd=folder)
     return python.parent
