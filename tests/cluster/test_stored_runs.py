@@ -99,6 +99,7 @@ def test_runs_of_format_1_keep_every_default_that_they_were_made_with(stored, tm
     then = leaves(json.loads((tmp_path / "defaults.json").read_text()))
     del then[".model.api_key_env"]  # Where a key may go is not a run's to keep.
     del then[".model.prompt_price"], then[".model.completion_price"]  # No price was written as 0.
-    assert then.items() <= leaves(today.as_of(1).stored()).items()
+    now = leaves(today.as_of(1).model_dump(mode="json"))  # A stored recipe leaves out what is planned.
+    assert {key: now.get(key) for key in then} == then
     assert (today.as_of(1).twins, today.as_of(2).twins) == ("text", "normalized")
     assert load_recipe({"twins": "normalized"}).as_of(1).twins == "normalized"
