@@ -36,6 +36,7 @@ def private_environment(home: str | Path) -> dict[str, str]:
     }
 
 
+_joined_from: ContextVar[Path | None] = ContextVar("joined_from", default=None)
 _keeper: ContextVar[ExitStack | None] = ContextVar("keeper", default=None)
 
 
@@ -68,17 +69,26 @@ def ray_session() -> Iterator[None]:
         yield
 
 
+def reenter_working_folder() -> None:
+    """Nodes that share a machine each unpack a job's working folder over the last, as they first need it."""
+    if folder := _joined_from.get():
+        os.chdir(folder)
+
+
 @contextmanager
 def _joined(address: str) -> Iterator[None]:
     import ray
 
+    here = Path.cwd()  # Once Ray is joined, this folder may be replaced at any moment.
     try:
         ray.init(address, logging_level=logging.WARNING, log_to_driver=bool(os.environ.get("MOOT_DEBUG")))
     except ConnectionError:
         raise InputError(f"No Ray cluster answers at {address}: start it, or unset RAY_ADDRESS.") from None
+    token = _joined_from.set(here)
     try:
         yield
     finally:
+        _joined_from.reset(token)
         ray.shutdown()
 
 

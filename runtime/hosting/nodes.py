@@ -4,13 +4,13 @@ import asyncio
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, TypeVar
 
 import psutil
 
 from ...agents.errors import InputError
 from ..progress import console
+from ..ray_session import reenter_working_folder
 
 Answer = TypeVar("Answer")
 _SECONDS_FOR_AN_AUTOSCALER = 1800
@@ -27,10 +27,10 @@ def ask_nodes(question: Callable[[], Answer], nodes: Sequence[Mapping[str, Any]]
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-    ask, here = ray.remote(num_cpus=0)(lambda: question()), Path.cwd()
+    ask = ray.remote(num_cpus=0)(lambda: question())
     places = [NodeAffinitySchedulingStrategy(node["NodeID"], soft=True) for node in nodes]
     answers: Any = ray.get([ask.options(scheduling_strategy=place).remote() for place in places])
-    os.chdir(here)  # Nodes that share a machine have now each unpacked the job's working folder over it.
+    reenter_working_folder()
     return answers
 
 

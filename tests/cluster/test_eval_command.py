@@ -205,6 +205,7 @@ def shrunk(tiny_model, server, served=()):
     """Settings that fit a recipe to a tiny model. The methods in `served` answer from the server."""
     return {
         "student": tiny_model,
+        "gpus": 0,
         "task__limit": 8,
         "sft__epochs": 1,
         "sft__batch_size": 8,

@@ -30,6 +30,7 @@ def behave(body):
 def shrunk(student):
     return {
         "student": student,
+        "gpus": 0,
         "task__limit": 4,
         "debate__samples": 1,
         "debate__rounds": 1,
