@@ -113,6 +113,7 @@ def test_code(reading, tmp_path):
     with reading("code.md", reply) as reader:
         reader.save("python", "checks.py")
         reader.save("toml", "code.toml")
+        assert "16 of 40" in run(*reader.shell("moot eval"))
         run(*reader.shell("moot run"))
     assert not any("assert" in prompt_of(body) for body in reader.server.requests)
     right = [trace.answer for trace in debates_of(tmp_path / "runs/code") if trace.correct]
