@@ -6,10 +6,6 @@ from ..grading import same_answer
 from .trace import Trace, Turn
 
 
-def losing_reply(trace: Trace) -> str | None:
-    return loser.text if (loser := losing_turn(trace)) else None
-
-
 def losing_turn(trace: Trace) -> Turn | None:
     """A finished turn that did not reach the verdict. One with another answer goes before one with none."""
     turns = [turn for turns in trace.rounds for turn in turns]

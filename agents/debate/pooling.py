@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from random import Random
 
@@ -35,14 +35,13 @@ def most_central(texts: Sequence[str], random: Random) -> str | None:
 def shared_reply(problem: Problem, turns: Sequence[Turn], panel: Panel) -> str | None:
     """The open reply that most agents gave or, if no two gave the same, the most central one."""
     answers = [turn.answer for turn in turns if turn.answer is not None]
-    if _all_differ(problem, turns):
-        return most_central(answers, panel.random)
-    return leader(tally(answers, problem), panel.random)
+    votes = tally(answers, problem)
+    return most_central(answers, panel.random) if _all_differ(votes) else leader(votes, panel.random)
 
 
 async def whole_reply(problem: Problem, turns: Sequence[Turn], panel: Panel) -> str | None:
     """`shared_reply`, but where no two agree, a model decides first, as `open_verdict` says."""
-    if _all_differ(problem, turns):
+    if _all_differ(tally([turn.answer for turn in turns], problem)):
         decide = judge if panel.rules.open_verdict == "judge" else _synthesis
         with suppress(ContextOverflow):
             if (reply := await decide(problem, turns, panel)) is not None:
@@ -71,8 +70,7 @@ def check_rule(problem: Problem, rule: VerdictRule) -> None:
         )
 
 
-def _all_differ(problem: Problem, turns: Sequence[Turn]) -> bool:
-    votes = tally([turn.answer for turn in turns], problem)
+def _all_differ(votes: Mapping[str, int]) -> bool:
     return len(votes) > 1 and max(votes.values()) == 1
 
 

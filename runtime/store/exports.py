@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ...agents.debate.chat import assistant
-from ...agents.debate.dissent import agreement, losing_reply
+from ...agents.debate.dissent import agreement, losing_turn
 from ...agents.debate.documents import with_documents
 from ...agents.debate.prompts import conversation, defused
 from ...agents.debate.trace import Trace, TraceRecord
@@ -103,9 +103,9 @@ def _chat(trace: Trace) -> ExportRow | None:
 
 
 def _preference(trace: Trace) -> ExportRow | None:
-    if (chosen := _worth_learning(trace)) is None or (rejected := losing_reply(trace)) is None:
+    if (chosen := _worth_learning(trace)) is None or (rejected := losing_turn(trace)) is None:
         return None
-    pair = {"chosen": [assistant(chosen)], "rejected": [assistant(rejected)]}
+    pair = {"chosen": [assistant(chosen)], "rejected": [assistant(rejected.text)]}
     return {"id": trace.problem.id, "prompt": trace.problem.messages, **pair}
 
 

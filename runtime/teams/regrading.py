@@ -22,10 +22,8 @@ def regraded(trace: Trace, problem: Problem, team: TeamSpec) -> Trace:
 
     Only a verdict that was a count is made again.
     """
-    if (
-        problem.checker and not problem.checker.function
-    ):  # It is as stored, and only its checker could say more.
-        return trace
+    if problem.checker and not problem.checker.function:
+        return trace  # It is as stored, and only its checker could say more.
     trace = replace(trace, problem=problem)
     if team.rules.protocol != "statements":  # Its answers are scores, and its verdict is a grade.
         turns = tuple(_reread(turn, problem) for turn in trace.turns)

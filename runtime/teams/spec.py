@@ -81,8 +81,8 @@ class TeamSpec:
 
     def for_problems(self, problems: Callable[[], Iterable[Problem]]) -> Self:
         """This team, once it is known what it will debate. The problems are read only if they matter."""
+        sample = list(islice(problems(), _ROWS_TO_FIND_A_COLUMN)) if self.documents else []
         for name, column in self.documents.items():
-            sample = list(islice(problems(), _ROWS_TO_FIND_A_COLUMN))
             if not any(document(problem, column) for problem in sample):
                 others = {other for problem in sample for other in problem.extra}
                 hint = f" {suggest(column, others)}" if others else ""
